@@ -1,0 +1,34 @@
+//! `tfwire._native`: the hot primitives of `tfwire-core`, for Python.
+//!
+//! `tfwire/_backend/pure` has the same functions in Python, and documents them.
+
+mod arrow;
+mod messages;
+mod objects;
+mod records;
+mod zstandard;
+
+use pyo3::marker::Ungil;
+use pyo3::prelude::*;
+
+/// Below this much input, handing over the GIL costs more than the work.
+const DETACH_BYTES: usize = 8192;
+
+/// Runs `work` on `size` bytes of input, without the GIL if that is worth it.
+fn run_detached<T: Ungil>(py: Python<'_>, size: usize, work: impl FnOnce() -> T + Ungil) -> T {
+    if size < DETACH_BYTES { work() } else { py.detach(work) }
+}
+
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        arrow::{Tabulator, export_stream},
+        messages::{encoded, make_classes, parse, parse_json, parse_text, present},
+        records::{find_header, frame, masked_crc, unpack},
+        zstandard::{ZstdCompressor, ZstdDecompressor},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

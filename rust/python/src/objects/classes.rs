@@ -1,0 +1,177 @@
+//! Creates the Python classes, and keeps what their instances share.
+
+use super::message::{self, MessageObject};
+use super::sequence::{self, Cursor, Sequence};
+use super::{Object, Strong};
+use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError};
+use pyo3::types::PyString;
+use pyo3::{ffi, prelude::*};
+use std::ffi::{CString, c_int, c_void};
+use std::{ptr, sync::OnceLock};
+use tfwire_core::schema::{Field, MessageType, types};
+use tfwire_core::view::Slot;
+
+/// Twice the most fields that a message can have, so a probe always meets an empty bucket.
+const BUCKETS: usize = 128;
+
+static REGISTRY: OnceLock<Registry> = OnceLock::new();
+
+/// The parts that are written in Python, for both back ends.
+#[derive(FromPyObject)]
+pub struct Hooks<'py> {
+    message_base: Bound<'py, PyAny>,
+    sequence_base: Bound<'py, PyAny>,
+    scalars: Bound<'py, PyAny>,
+    mapping: Bound<'py, PyAny>,
+}
+
+pub struct Class {
+    pub message: &'static MessageType,
+    pub(super) type_object: Strong,
+    /// An open-addressed table from the address of an interned name to its field.
+    names: [Option<(Strong, &'static Field)>; BUCKETS],
+}
+
+pub struct Registry {
+    pub classes: Vec<Class>,
+    pub(super) sequence_type: Strong,
+    pub(super) cursor_type: Strong,
+    pub(super) scalars: Strong,
+    pub(super) mapping: Strong,
+}
+
+#[inline(always)]
+fn bucket(name: *mut ffi::PyObject) -> usize {
+    (name.addr() >> 4) % BUCKETS
+}
+
+unsafe extern "C" fn refuse_alloc(_: *mut ffi::PyTypeObject, _: isize) -> *mut ffi::PyObject {
+    // SAFETY: the GIL is held, and both arguments are static.
+    unsafe { ffi::PyErr_SetString(ffi::PyExc_TypeError, c"a view needs bytes to view".as_ptr()) };
+    ptr::null_mut()
+}
+
+unsafe extern "C" fn traverse(_: *mut ffi::PyObject, _: ffi::visitproc, _: *mut c_void) -> c_int {
+    0
+}
+
+/// Creates a final subclass of `base` whose instances are an `Object<T>` and `extra` more bytes.
+fn new_type<T>(
+    name: &str,
+    base: &Bound<'_, PyAny>,
+    extra: usize,
+    slots: &[(c_int, *mut c_void)],
+) -> PyResult<Strong> {
+    if base.getattr("__basicsize__")?.extract::<usize>()? != size_of::<ffi::PyObject>() {
+        return Err(PyTypeError::new_err("a view's base class must have empty __slots__"));
+    }
+    let common = [
+        (ffi::Py_tp_dealloc, Object::<T>::dealloc as *mut c_void),
+        (ffi::Py_tp_free, ffi::PyObject_Free as *mut c_void),
+        // `object.__new__` would otherwise hand out an instance with no contents.
+        (ffi::Py_tp_alloc, refuse_alloc as *mut c_void),
+        // A type with its own traversal does not inherit GC tracking from its base.
+        (ffi::Py_tp_traverse, traverse as *mut c_void),
+        (0, ptr::null_mut()),
+    ];
+    let slots = slots.iter().chain(&common).map(|&(slot, pfunc)| ffi::PyType_Slot { slot, pfunc });
+    let mut slots: Vec<_> = slots.collect();
+    let mut spec = ffi::PyType_Spec {
+        name: CString::new(format!("tfwire.{name}"))?.into_raw(),
+        basicsize: (size_of::<Object<T>>() + extra) as c_int,
+        itemsize: 0,
+        flags: ffi::Py_TPFLAGS_DEFAULT as _,
+        slots: slots.as_mut_ptr(),
+    };
+    // SAFETY: the slots end with a zero entry and hold functions of the right signatures, the name
+    // is never freed, and the base adds nothing to the instances' layout.
+    let class = unsafe { Strong::take(ffi::PyType_FromSpecWithBases(&mut spec, base.as_ptr())) };
+    class.ok_or_else(|| PyErr::fetch(base.py()))
+}
+
+impl Class {
+    fn new(message: &'static MessageType, base: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut names = [const { None }; BUCKETS];
+        let mut getters = Vec::new();
+        for field in message.fields {
+            let name = Strong::of(&PyString::intern(base.py(), field.name));
+            let mut index = bucket(name.as_ptr());
+            while names[index].is_some() {
+                index = (index + 1) % BUCKETS;
+            }
+            names[index] = Some((name, field));
+            getters.push(ffi::PyGetSetDef {
+                name: CString::new(field.name)?.into_raw(),
+                get: Some(message::get),
+                closure: ptr::from_ref(field).cast_mut().cast(),
+                ..Default::default()
+            });
+        }
+        getters.push(Default::default());
+        let slots = [
+            (ffi::Py_tp_getattro, message::getattr as *mut c_void),
+            (ffi::Py_tp_getset, getters.leak().as_mut_ptr().cast()),
+        ];
+        let name = message.name.rsplit('.').next().unwrap_or_default();
+        let index_bytes = message.fields.len() * size_of::<Slot>();
+        let type_object = new_type::<MessageObject>(name, base, index_bytes, &slots)?;
+        Ok(Self { message, type_object, names })
+    }
+
+    /// The field with this name, if the name is interned, as those in source code are.
+    #[inline(always)]
+    pub(super) fn field(&self, name: *mut ffi::PyObject) -> Option<&'static Field> {
+        let mut index = bucket(name);
+        loop {
+            match self.names[index].as_ref()? {
+                (known, field) if known.as_ptr() == name => return Some(field),
+                _ => index = (index + 1) % BUCKETS,
+            }
+        }
+    }
+
+    pub fn type_object<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Strong::bind(py, Some(self.type_object.clone()))
+    }
+}
+
+impl Registry {
+    /// Creates the classes. A later call gives the first one's.
+    pub fn create(hooks: &Hooks<'_>) -> PyResult<&'static Self> {
+        let classes = types::ALL.iter().map(|message| Class::new(message, &hooks.message_base));
+        let sequence_slots = [
+            (ffi::Py_sq_length, sequence::length as *mut c_void),
+            (ffi::Py_mp_subscript, sequence::subscript as *mut c_void),
+            (ffi::Py_sq_item, sequence::item as *mut c_void),
+            (ffi::Py_tp_iter, sequence::iterate as *mut c_void),
+        ];
+        let cursor_slots = [
+            (ffi::Py_tp_iter, ffi::PyObject_SelfIter as *mut c_void),
+            (ffi::Py_tp_iternext, sequence::next as *mut c_void),
+        ];
+        let (base, object) = (&hooks.sequence_base, hooks.scalars.py().get_type::<PyAny>());
+        let registry = Self {
+            classes: classes.collect::<PyResult<_>>()?,
+            sequence_type: new_type::<Sequence>("RepeatedMessages", base, 0, &sequence_slots)?,
+            cursor_type: new_type::<Cursor>("MessageIterator", &object, 0, &cursor_slots)?,
+            scalars: Strong::of(&hooks.scalars),
+            mapping: Strong::of(&hooks.mapping),
+        };
+        Ok(REGISTRY.get_or_init(|| registry))
+    }
+
+    pub fn get() -> PyResult<&'static Self> {
+        REGISTRY.get().ok_or_else(|| PyRuntimeError::new_err("make_classes has not been called"))
+    }
+
+    /// For code that runs on a view: no view exists before the registry does.
+    #[inline(always)]
+    pub(super) fn existing() -> &'static Self {
+        REGISTRY.wait()
+    }
+
+    /// The class at a position of the schema's list.
+    pub fn class(&self, index: usize) -> PyResult<&Class> {
+        self.classes.get(index).ok_or_else(|| PyIndexError::new_err("no such message class"))
+    }
+}

@@ -1,0 +1,220 @@
+//! A message, and the values of its fields.
+
+use super::sequence::Sequence;
+use super::{Class, Object, Pinned, Registry, Strong};
+use pyo3::exceptions::PyTypeError;
+use pyo3::{ffi, prelude::*};
+use std::cell::{Cell, OnceCell};
+use std::ffi::c_void;
+use std::{ptr, slice};
+use tfwire_core::schema::{Field, Kind, Label, MessageType};
+use tfwire_core::view::{self, Slot};
+use tfwire_core::wire::Span;
+
+/// A `Slot` for each field follows this in memory, uninitialised until `is_indexed`.
+pub struct MessageObject {
+    pub bytes: Pinned,
+    class: &'static Class,
+    is_indexed: Cell<bool>,
+    remembered: OnceCell<Box<[OnceCell<Strong>]>>,
+}
+
+/// A borrowed message. The raw pointer also covers the slots after the contents.
+#[derive(Clone, Copy)]
+pub struct Handle<'a> {
+    object: *mut ffi::PyObject,
+    pub contents: &'a MessageObject,
+}
+
+impl MessageObject {
+    /// A view of bytes that were validated as this class.
+    #[inline(always)]
+    pub fn create(class: &'static Class, bytes: Pinned) -> Option<Strong> {
+        let contents = Self { bytes, class, is_indexed: false.into(), remembered: OnceCell::new() };
+        let index_bytes = class.message.fields.len() * size_of::<Slot>();
+        // SAFETY: `Class::new` gave the type this layout.
+        unsafe { Object::create(&class.type_object, index_bytes, contents) }
+    }
+
+    /// Checks that an object is a message.
+    pub fn cast<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<Handle<'a>> {
+        // SAFETY: the object is live. Only message classes have `getattr` in this slot, and they
+        // cannot be subclassed.
+        unsafe {
+            let slot = ffi::PyType_GetSlot(object.get_type_ptr(), ffi::Py_tp_getattro);
+            let is_message = slot == getattr as *mut c_void;
+            is_message.then(|| Handle::new(object.as_ptr()))
+        }
+        .ok_or_else(|| PyTypeError::new_err("expected a tfwire message"))
+    }
+}
+
+impl<'a> Handle<'a> {
+    /// # Safety
+    /// `object` is a message that outlives `'a`.
+    #[inline(always)]
+    unsafe fn new(object: *mut ffi::PyObject) -> Self {
+        // SAFETY: by the caller's promise.
+        Self { object, contents: unsafe { Object::contents(object) } }
+    }
+
+    #[inline(always)]
+    pub fn slots(self) -> &'a [Slot] {
+        let message = self.contents.class.message;
+        // SAFETY: `create` set aside a slot per field after the contents. They are zeroed and
+        // filled once, before any shared reference exists and with no call into Python.
+        unsafe {
+            let first = self.object.cast::<Object<MessageObject>>().add(1).cast::<Slot>();
+            if !self.contents.is_indexed.replace(true) {
+                first.write_bytes(0, message.fields.len());
+                let slots = slice::from_raw_parts_mut(first, message.fields.len());
+                view::index(message, self.contents.bytes.span(), slots);
+            }
+            slice::from_raw_parts(first, message.fields.len())
+        }
+    }
+
+    #[inline(always)]
+    fn value(self, field: &'static Field) -> Option<Strong> {
+        let slot = self.slots().get(field.slot).copied().unwrap_or_default();
+        let (bytes, span) = (&self.contents.bytes, self.contents.bytes.span());
+        match field.kind {
+            Kind::Message(_) if field.label == Label::Map || bytes.is_large() => {
+                self.remembered(field, slot)
+            }
+            Kind::Message(child) => messages(bytes, field, child, slot),
+            _ if field.is_repeated() => self.remembered(field, slot),
+            Kind::String | Kind::Bytes => text(field.kind, slot.payload(span).bytes()),
+            kind => number(kind, slot.number(span, kind.wire_type())),
+        }
+    }
+
+    #[inline(never)]
+    fn remembered(self, field: &'static Field, slot: Slot) -> Option<Strong> {
+        let MessageObject { bytes, class, remembered, .. } = self.contents;
+        let cells =
+            remembered.get_or_init(|| vec![OnceCell::new(); class.message.fields.len()].into());
+        let cell = cells.get(field.slot)?;
+        if let Some(value) = cell.get() {
+            return Some(value.clone());
+        }
+        let registry = Registry::existing();
+        let value = match field.kind {
+            Kind::Message(entry) if field.label == Label::Map => {
+                let class = &registry.classes.get(entry.id)?.type_object;
+                call(&registry.mapping, class, Some(&messages(bytes, field, entry, slot)?))?
+            }
+            Kind::Message(child) => messages(bytes, field, child, slot)?,
+            _ => call(&registry.scalars, &scalars(bytes.span(), field, slot)?, None)?,
+        };
+        // A call into Python may have let another thread fill the cell; either value will do.
+        Some(cell.get_or_init(|| value).clone())
+    }
+}
+
+/// A sub-message, or a sequence of them.
+#[inline(always)]
+fn messages(parent: &Pinned, field: &Field, child: &MessageType, slot: Slot) -> Option<Strong> {
+    let class = Registry::existing().classes.get(child.id)?;
+    if field.is_repeated() {
+        Sequence::create(class, parent.part(parent.span()), field.number, slot)
+    } else if slot.count > 1 {
+        merged(class, &slot.merged(parent.span(), field.number))
+    } else {
+        MessageObject::create(class, parent.part(slot.payload(parent.span())))
+    }
+}
+
+#[cold]
+fn merged(class: &'static Class, joined: &[u8]) -> Option<Strong> {
+    let owner = text(Kind::Bytes, joined)?;
+    // SAFETY: `owner` is a `bytes` object of that length.
+    let data = unsafe { ffi::PyBytes_AsString(owner.as_ptr()) };
+    let buffer = ptr::slice_from_raw_parts(data.cast_const().cast(), joined.len());
+    MessageObject::create(class, Pinned { owner, buffer, start: 0, end: joined.len() as u32 })
+}
+
+#[inline(always)]
+fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
+    let (data, length) = (bytes.as_ptr().cast(), bytes.len() as isize);
+    // SAFETY: both functions copy from a valid slice and give a new reference or null.
+    unsafe {
+        Strong::take(match kind {
+            Kind::String => ffi::PyUnicode_DecodeUTF8(data, length, ptr::null()),
+            _ => ffi::PyBytes_FromStringAndSize(data, length),
+        })
+    }
+}
+
+#[inline(always)]
+fn number(kind: Kind, bits: u64) -> Option<Strong> {
+    // SAFETY: each function takes a plain number and gives a new reference or null.
+    unsafe {
+        Strong::take(match kind {
+            Kind::Int64 => ffi::PyLong_FromLongLong(bits as i64),
+            Kind::Int32 | Kind::Enum(_) => ffi::PyLong_FromLongLong((bits as i32).into()),
+            Kind::Uint32 => ffi::PyLong_FromLongLong((bits as u32).into()),
+            Kind::Bool => ffi::PyBool_FromLong((bits != 0).into()),
+            Kind::Double => ffi::PyFloat_FromDouble(f64::from_bits(bits)),
+            Kind::Float => ffi::PyFloat_FromDouble(f32::from_bits(bits as u32).into()),
+            _ => ffi::PyLong_FromUnsignedLongLong(bits),
+        })
+    }
+}
+
+fn scalars(span: Span<'_>, field: &Field, slot: Slot) -> Option<Strong> {
+    if field.is_packable() {
+        list(slot.numbers(span, field).into_iter().map(|bits| number(field.kind, bits)))
+    } else {
+        list(slot.payloads(span, field.number).map(|value| text(field.kind, value.bytes())))
+    }
+}
+
+pub(super) fn list(items: impl Iterator<Item = Option<Strong>>) -> Option<Strong> {
+    // SAFETY: the list and each item are live, and appending takes its own reference.
+    unsafe {
+        let list = Strong::take(ffi::PyList_New(0))?;
+        for item in items {
+            (ffi::PyList_Append(list.as_ptr(), item?.as_ptr()) == 0).then_some(())?;
+        }
+        Some(list)
+    }
+}
+
+fn call(function: &Strong, first: &Strong, second: Option<&Strong>) -> Option<Strong> {
+    let end = ptr::null_mut::<ffi::PyObject>();
+    let second = second.map_or(end, Strong::as_ptr);
+    // SAFETY: the arguments are live, and their list ends with null.
+    unsafe {
+        Strong::take(ffi::PyObject_CallFunctionObjArgs(
+            function.as_ptr(),
+            first.as_ptr(),
+            second,
+            end,
+        ))
+    }
+}
+
+/// `tp_getattro`: goes straight to a field, without the lookup of its descriptor.
+pub(super) unsafe extern "C" fn getattr(
+    object: *mut ffi::PyObject,
+    name: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter passes a live instance of the class that has this slot.
+    unsafe {
+        let message = Handle::new(object);
+        match message.contents.class.field(name) {
+            Some(field) => Strong::release(message.value(field)),
+            None => ffi::PyObject_GenericGetAttr(object, name),
+        }
+    }
+}
+
+/// A field's descriptor, which serves `dir` and names that are not interned.
+pub(super) unsafe extern "C" fn get(
+    object: *mut ffi::PyObject,
+    field: *mut c_void,
+) -> *mut ffi::PyObject {
+    // SAFETY: the descriptor has checked the instance's class, and its closure is a static field.
+    unsafe { Strong::release(Handle::new(object).value(&*field.cast())) }
+}

@@ -1,0 +1,141 @@
+//! A repeated message field, and its iterator. Elements are made when they are asked for.
+
+use super::message::{MessageObject, list};
+use super::{Class, Object, Pinned, Registry, Strong};
+use pyo3::ffi;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::iter;
+use tfwire_core::view::Slot;
+use tfwire_core::wire::Span;
+
+pub struct Sequence {
+    parent: Pinned,
+    element: &'static Class,
+    number: u32,
+    slot: Slot,
+    /// Where each element stands; built at the first index other than 0.
+    positions: OnceCell<Box<[u32]>>,
+    /// The large elements that have been made, by position.
+    remembered: OnceCell<Box<RefCell<BTreeMap<u32, Strong>>>>,
+}
+
+pub struct Cursor {
+    sequence: Strong,
+    rest: Cell<Slot>,
+}
+
+impl Sequence {
+    #[inline(always)]
+    pub fn create(
+        element: &'static Class,
+        parent: Pinned,
+        number: u32,
+        slot: Slot,
+    ) -> Option<Strong> {
+        let (positions, remembered) = Default::default();
+        let contents = Self { parent, element, number, slot, positions, remembered };
+        // SAFETY: `Registry::create` gave the type this layout.
+        unsafe { Object::create(&Registry::existing().sequence_type, 0, contents) }
+    }
+
+    #[inline(always)]
+    fn view(&self, payload: Span<'_>) -> Option<Strong> {
+        let bytes = self.parent.part(payload);
+        if bytes.is_large() {
+            self.large(bytes)
+        } else {
+            MessageObject::create(self.element, bytes)
+        }
+    }
+
+    #[inline(never)]
+    fn large(&self, bytes: Pinned) -> Option<Strong> {
+        let (remembered, position) = (self.remembered.get_or_init(Box::default), bytes.start);
+        if let Some(view) = remembered.borrow().get(&position) {
+            return Some(view.clone());
+        }
+        let view = MessageObject::create(self.element, bytes)?;
+        remembered.borrow_mut().insert(position, view.clone());
+        Some(view)
+    }
+
+    fn get(&self, index: isize) -> Option<Strong> {
+        let span = self.parent.span();
+        let at = if index == 0 && self.slot.count > 0 {
+            Some(self.slot.at)
+        } else {
+            let positions = self.positions.get_or_init(|| {
+                let mut rest = self.slot;
+                let step =
+                    || Some(rest.at).filter(|_| rest.take_payload(span, self.number).is_some());
+                iter::from_fn(step).collect()
+            });
+            usize::try_from(index).ok().and_then(|index| positions.get(index).copied())
+        };
+        if at.is_none() {
+            // SAFETY: the GIL is held, and both arguments are static.
+            unsafe { ffi::PyErr_SetString(ffi::PyExc_IndexError, c"index out of range".as_ptr()) };
+        }
+        self.view(Slot { at: at?, count: 1 }.payload(span))
+    }
+
+    /// # Safety
+    /// `key` is a live object.
+    unsafe fn select(&self, key: *mut ffi::PyObject) -> Option<Strong> {
+        let length = self.slot.count as isize;
+        // SAFETY: `key` is live, and the slice functions get it only if it is a slice.
+        unsafe {
+            if ffi::PySlice_Check(key) != 0 {
+                let (mut start, mut stop, mut step) = (0, 0, 0);
+                (ffi::PySlice_Unpack(key, &mut start, &mut stop, &mut step) == 0).then_some(())?;
+                let count = ffi::PySlice_AdjustIndices(length, &mut start, &mut stop, step);
+                return list((0..count).map(|index| self.get(start + index * step)));
+            }
+            match ffi::PyNumber_AsSsize_t(key, ffi::PyExc_IndexError) {
+                -1 if !ffi::PyErr_Occurred().is_null() => None,
+                index => self.get(if index < 0 { index + length } else { index }),
+            }
+        }
+    }
+}
+
+pub unsafe extern "C" fn length(object: *mut ffi::PyObject) -> isize {
+    // SAFETY: the interpreter passes a live sequence.
+    unsafe { Object::<Sequence>::contents(object) }.slot.count as isize
+}
+
+pub unsafe extern "C" fn item(object: *mut ffi::PyObject, index: isize) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter passes a live sequence.
+    Strong::release(unsafe { Object::<Sequence>::contents(object) }.get(index))
+}
+
+pub unsafe extern "C" fn subscript(
+    object: *mut ffi::PyObject,
+    key: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter passes a live sequence and a live key.
+    Strong::release(unsafe { Object::<Sequence>::contents(object).select(key) })
+}
+
+pub unsafe extern "C" fn iterate(object: *mut ffi::PyObject) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter passes a live sequence; `Registry::create` gave the type this layout.
+    Strong::release(unsafe {
+        let rest = Object::<Sequence>::contents(object).slot.into();
+        let cursor = Cursor { sequence: Strong::share(object), rest };
+        Object::create(&Registry::existing().cursor_type, 0, cursor)
+    })
+}
+
+/// Null with no exception set ends the iteration.
+pub unsafe extern "C" fn next(object: *mut ffi::PyObject) -> *mut ffi::PyObject {
+    // SAFETY: the interpreter passes a live cursor, which keeps its sequence alive.
+    let (cursor, sequence) = unsafe {
+        let cursor = Object::<Cursor>::contents(object);
+        (cursor, Object::<Sequence>::contents(cursor.sequence.as_ptr()))
+    };
+    let mut rest = cursor.rest.get();
+    let payload = rest.take_payload(sequence.parent.span(), sequence.number);
+    cursor.rest.set(rest);
+    Strong::release(payload.and_then(|payload| sequence.view(payload)))
+}
