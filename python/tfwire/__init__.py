@@ -1,0 +1,71 @@
+"""Reads TensorFlow's execution traces (StepStats) quickly, with no TensorFlow installed.
+
+`read` yields steps as objects, `scan` gives Arrow tables, `connect` gives SQL, and `Writer` writes
+traces. Every message of the schema is a name here too, such as `StepStats` or `ConfigProto`.
+`backend` is "native" or "pure".
+"""
+
+from tfwire._backend import NAME as _BACKEND
+from tfwire._errors import ChecksumError as ChecksumError
+from tfwire._errors import DataLossWarning as DataLossWarning
+from tfwire._errors import DecodeError as DecodeError
+from tfwire._errors import Error as Error
+from tfwire._errors import FormatError as FormatError
+from tfwire._errors import LimitError as LimitError
+from tfwire._errors import TruncatedError as TruncatedError
+from tfwire._messages import classes as _classes
+from tfwire._messages.classes import *
+from tfwire._messages.message import Message as Message
+from tfwire._messages.options import effective_options as effective_options
+from tfwire._version import VERSION as _VERSION
+
+__version__: str = _VERSION
+backend: str = _BACKEND
+
+# These are imported at first use, so that `import tfwire` stays quick.
+_LAZY_NAMES = {
+    "Scan": "_tables.scan",
+    "Step": "_reading.steps",
+    "UnknownField": "_messages.unknown",
+    "Writer": "_writing.writer",
+    "connect": "_tables.sql",
+    "read": "_reading.read",
+    "scan": "_tables.scan",
+}
+_LAZY_MODULES = ("analysis", "compat", "dask")
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tfwire import analysis as analysis
+    from tfwire import compat as compat
+    from tfwire import dask as dask
+    from tfwire._messages.unknown import UnknownField as UnknownField
+    from tfwire._reading.read import read as read
+    from tfwire._reading.steps import Step as Step
+    from tfwire._tables.scan import Scan as Scan
+    from tfwire._tables.scan import scan as scan
+    from tfwire._tables.sql import connect as connect
+    from tfwire._writing.writer import Writer as Writer
+else:
+    __all__ = [
+        *("ChecksumError", "DataLossWarning", "DecodeError", "Error", "FormatError", "LimitError"),
+        *("Message", "TruncatedError", "backend", "effective_options"),
+        *_LAZY_NAMES,
+        *_classes.__all__,
+    ]
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name in _LAZY_MODULES:
+            return import_module(f"tfwire.{name}")
+        if name not in _LAZY_NAMES:
+            raise AttributeError(f"module 'tfwire' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"tfwire.{_LAZY_NAMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, *_LAZY_MODULES, "__version__"]
+
+
+del TYPE_CHECKING

@@ -1,0 +1,8 @@
+"""`python -m tfwire`."""
+
+import sys
+
+from tfwire._cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

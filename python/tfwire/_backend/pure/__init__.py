@@ -1,0 +1,38 @@
+"""The primitives in Python. `tfwire._native` has the same names and gives the same results."""
+
+from __future__ import annotations
+
+from tfwire._backend.pure.checksum import masked_crc
+from tfwire._backend.pure.columns import Tabulator, export_stream
+from tfwire._backend.pure.envelope import unpack
+from tfwire._backend.pure.framing import find_header, frame
+from tfwire._backend.pure.views import encoded, make_classes, parse, present
+from tfwire._backend.pure.zstandard import ZstdCompressor, ZstdDecompressor
+
+__all__ = [
+    "Tabulator",
+    "ZstdCompressor",
+    "ZstdDecompressor",
+    "encoded",
+    "export_stream",
+    "find_header",
+    "frame",
+    "make_classes",
+    "masked_crc",
+    "parse",
+    "parse_json",
+    "parse_text",
+    "present",
+    "unpack",
+]
+
+
+def parse_text(position: int, text: str) -> tuple[bytes, list[str]] | None:
+    """A fast path, giving a message's bytes and the unknown names that it skipped.
+
+    None leaves the text to the general parsers in `tfwire._messages`, which are already Python.
+    """
+    return None
+
+
+parse_json = parse_text

@@ -1,0 +1,162 @@
+"""The commands over `tfwire.analysis`."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from typing import Any, get_args
+
+from tfwire import analysis
+from tfwire._cli import answer_text
+from tfwire._cli import arguments as shared
+from tfwire._cli.output import discard_output, print_json, say
+from tfwire._reading.pieces import warn
+from tfwire.analysis._diff import DEFAULT_THRESHOLD
+from tfwire.analysis._summary import Grouping
+
+
+def _show(arguments: shared.Arguments, result: Any, as_text: Callable[[], None]) -> None:
+    if arguments.json:
+        print_json(dataclasses.asdict(result))
+    else:
+        as_text()
+
+
+def summary(arguments: shared.Arguments) -> None:
+    """Show step times, stragglers, time per kind, how busy each device was, and the top ops."""
+    grouping = {name: getattr(arguments, name) for name in ("by", "depth", "top")}
+    result = analysis.summary(
+        shared.source(arguments.sources), **grouping, **shared.selection(arguments)
+    )
+    _show(arguments, result, lambda: answer_text.summary(result, arguments.by))
+
+
+def memory(arguments: shared.Arguments) -> None:
+    """Show the peak of each allocator within a step, and the nodes that held it."""
+    result = analysis.memory(
+        shared.source(arguments.sources), top=arguments.top, **shared.selection(arguments)
+    )
+    _show(arguments, result, lambda: answer_text.memory(result))
+
+
+def critical_path(arguments: shared.Arguments) -> None:
+    """Show the chain of ops that set the length of the median step, or of the one --step picks."""
+    result = analysis.critical_path(shared.source(arguments.sources), **shared.selection(arguments))
+    _show(arguments, result, lambda: answer_text.critical_path(result, arguments.top))
+
+
+def diff(arguments: shared.Arguments) -> int:
+    """Show what got slower between two runs, beyond noise. The exit status is 1 if anything did.
+
+    A run that is slower everywhere has drifted, which is reported and allowed for. To fail on
+    that too, use --step-threshold.
+    """
+    before, after = shared.source([arguments.before, arguments.after])
+    thresholds = {name: getattr(arguments, name) for name in ("threshold", "step_threshold")}
+    result = analysis.diff(before, after, **thresholds, **shared.selection(arguments))
+    if arguments.json and not result.conclusive:
+        warn(UserWarning(answer_text.TOO_FEW_STEPS))
+    try:
+        _show(arguments, result, lambda: answer_text.diff(result))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # `| head` must not turn a failed gate into a passed one.
+        discard_output()
+    return int(result.regressed)
+
+
+def timeline(arguments: shared.Arguments) -> None:
+    """Write many steps and workers as one trace for ui.perfetto.dev or chrome://tracing."""
+    is_piped = arguments.output == "-"
+    analysis.timeline(
+        shared.source(arguments.sources),
+        sys.stdout.buffer if is_piped else arguments.output,
+        dataflow=not arguments.no_dataflow,
+        memory=not arguments.no_memory,
+        **shared.selection(arguments),
+    )
+    if not is_piped:
+        say(f"Wrote {arguments.output}")
+
+
+def report(arguments: shared.Arguments) -> None:
+    """Write one HTML page with step times, top ops, memory and a typical step. It works offline."""
+    analysis.report(
+        shared.source(arguments.sources), arguments.output, **shared.selection(arguments)
+    )
+    say(f"Wrote {arguments.output}")
+
+
+def register(commands: Any) -> None:
+    """Adds the commands."""
+
+    def add(
+        name: str, run: Callable[[shared.Arguments], int | None], example: str
+    ) -> shared.Parser:
+        parser = shared.add_command(commands, name, run, example)
+        shared.add_filters(parser)
+        if run is not diff:
+            shared.add_sources(parser)
+        if run not in (timeline, report):
+            shared.add_json(parser)
+        return parser
+
+    def add_top(parser: shared.Parser, default: int, what: str) -> None:
+        parser.add_argument(
+            "--top",
+            type=shared.at_least(0),
+            default=default,
+            metavar="N",
+            help=f"list N {what} (default: {default})",
+        )
+
+    parser = add("summary", summary, "logs/ --by scope --step 10-")
+    parser.add_argument(
+        "--by",
+        choices=get_args(Grouping),
+        default="op",
+        help="what the top entries are (default: op)",
+    )
+    parser.add_argument(
+        "--depth",
+        type=shared.at_least(1),
+        default=1,
+        metavar="N",
+        help="the parts of a name that make a scope (default: 1)",
+    )
+    add_top(parser, 10, "entries")
+    add_top(add("memory", memory, "logs/ --device GPU"), 10, "holders of each peak")
+    add_top(add("critical-path", critical_path, "logs/ --step 40"), 25, "links, the longest ones")
+
+    parser = add("diff", diff, "before/ after/ --step-threshold 10%")
+    parser.add_argument("before", metavar="BEFORE", help=shared.SOURCE_HELP)
+    parser.add_argument("after", metavar="AFTER")
+    parser.add_argument(
+        "--threshold",
+        type=shared.share,
+        default=DEFAULT_THRESHOLD,
+        metavar="SHARE",
+        help="the growth of a node that matters, as a share of all nodes' time, such as 0.05 or 5%% (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--step-threshold",
+        type=shared.share,
+        metavar="SHARE",
+        help="also fail if the median step grew by more than this",
+    )
+
+    parser = add("timeline", timeline, "logs/ --step 100-110 -o trace.json.gz")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help=".json, .json.gz, or - for standard output",
+    )
+    parser.add_argument("--no-dataflow", action="store_true", help="draw no arrows")
+    parser.add_argument("--no-memory", action="store_true", help="draw no memory counters")
+
+    add("report", report, "logs/ -o report.html").add_argument(
+        "-o", "--output", required=True, metavar="FILE"
+    )

@@ -1,0 +1,53 @@
+"""Numbers in human units, and users' text made safe for a terminal."""
+
+from __future__ import annotations
+
+_TIME_UNITS = ((3600e9, "h"), (1e9, "s"), (1e6, "ms"), (1e3, "us"))
+_SIZE_UNITS = ((1 << 40, "TiB"), (1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB"))
+KIND_TITLES = {
+    "op": "ops",
+    "dispatch": "GPU dispatch",
+    "kernel": "GPU kernels",
+    "copy": "GPU copies",
+    "transfer": "transfers",
+    "host": "host activity",
+    "other": "other",
+}
+
+
+def _scaled(value: float | None, units: tuple[tuple[float, str], ...], smallest: str) -> str:
+    if value is None:
+        return "-"
+    for factor, unit in units:
+        if (scaled := abs(value) / factor) >= 1:
+            return f"{value / factor:.{2 if scaled < 10 else 1 if scaled < 100 else 0}f} {unit}"
+    return f"{value:.0f} {smallest}"
+
+
+def duration(nanoseconds: float | None) -> str:
+    """Three significant digits."""
+    return _scaled(nanoseconds, _TIME_UNITS, "ns")
+
+
+def size(count: float | None) -> str:
+    """Three significant digits, in units of 1024."""
+    return _scaled(count, _SIZE_UNITS, "B")
+
+
+def percent(share: float | None) -> str:
+    """A share of 1."""
+    return "-" if share is None else f"{share:.1%}"
+
+
+def plural(count: int, noun: str) -> str:
+    """A count of a noun whose plural ends in s."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def inert(text: str) -> str:
+    """Text in which control characters, escapes and changes of direction are spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
+    )

@@ -1,0 +1,1 @@
+"""From sources to steps: files, bytes, records, envelopes, validated StepStats."""

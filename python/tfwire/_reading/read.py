@@ -1,0 +1,65 @@
+"""`tfwire.read`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from itertools import chain
+from typing import Any
+
+from tfwire._reading.options import Format, OnDamage, Options
+from tfwire._reading.pieces import Block, Damage, Piece, Reporter
+from tfwire._reading.sources import SourceLike, expand
+from tfwire._reading.steps import Step
+from tfwire._reading.streaming import stream_pieces
+from tfwire._reading.unpacking import unpack
+from tfwire._schema.wire import MAX_MESSAGE_BYTES
+
+
+def steps_of(pieces: Iterable[Piece], reporter: Reporter) -> Generator[Step, None, None]:
+    """The steps in some pieces. Each loss is reported in its place among them."""
+    for piece in pieces:
+        if not isinstance(piece, Block):
+            reporter.report(piece)
+            continue
+        for result in unpack(piece):
+            if isinstance(result, Damage):
+                reporter.report(result)
+            else:
+                yield from result.steps
+
+
+def read(
+    source: SourceLike,
+    *,
+    format: Format | None = None,
+    message: Any = None,
+    on_damage: OnDamage = "raise",
+    max_record_bytes: int = MAX_MESSAGE_BYTES,
+    follow: bool = False,
+    idle_timeout: float | None = None,
+) -> Generator[Step, None, None]:
+    """Yields each step of a source, holding about one record in memory.
+
+    Args:
+        source: A path, directory, glob or URL; bytes; a binary file object; a StepStats or a
+            RunMetadata; or a list of these.
+        format: Overrides the format that the content shows.
+        message: `StepStats` or `RunMetadata`, as a class or a name. Overrides what the content shows.
+        on_damage: "raise" yields all that came before the damage and then raises a DecodeError.
+            "skip" warns with a DataLossWarning and goes on at the next good record.
+        max_record_bytes: A larger record is a LimitError.
+        follow: Keeps reading local files and directories as they are written.
+        idle_timeout: With `follow`, stops once no trace file has changed for this many seconds.
+    """
+    options = Options.checked(format, message, on_damage, max_record_bytes)
+    if follow:
+        from tfwire._reading.following import Follower
+
+        pieces: Iterable[Piece] = chain.from_iterable(
+            Follower(source, options).rounds(idle_timeout)
+        )
+    elif idle_timeout is not None:
+        raise ValueError("idle_timeout needs follow=True")
+    else:
+        pieces = stream_pieces(expand(source), options)
+    return steps_of(pieces, Reporter(options.skips_damage))

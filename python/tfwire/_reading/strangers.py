@@ -1,0 +1,89 @@
+"""Says what a file that is not a trace seems to be."""
+
+from __future__ import annotations
+
+import re
+
+from tfwire._errors import FormatError
+from tfwire._schema import wire
+
+HOW_TO_RECORD = (
+    "Only graph-mode runs record timings: call tf.compat.v1.Session.run with "
+    "options=RunOptions(trace_level=RunOptions.FULL_TRACE) and run_metadata=RunMetadata(), "
+    "then save that RunMetadata."
+)
+_XSPACE = "an XSpace profile from tf.profiler, which TensorBoard's profile plugin opens"
+OVERRIDE = "If this is wrong, say what it holds with format= and message= (--format, --message)."
+EXAMPLES = "TFRecords of tf.Example"
+
+_VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
+_UTF16 = "UTF-16 text (save it as UTF-8)"
+_BINARY_SIGNATURES = (
+    (rb"\xff\xfe|\xfe\xff|(?:[\t\n\r -~]\0){6}|(?:\0[\t\n\r -~]){6}", _UTF16),
+    (rb"PK\x03\x04", "a ZIP archive"),
+    (rb".{257}ustar", "a tar archive"),
+    (rb"PAR1", "a Parquet file"),
+    (rb"\x89HDF", "an HDF5 file"),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8", "an image"),
+    (rb"\x93NUMPY", "a NumPy array"),
+    (rb"BZh[1-9]1AY|\xfd7zXZ|\x04\x22\x4d\x18", "bzip2, xz or LZ4 data (decompress it first)"),
+    (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd", "compressed twice"),
+    # A plane, with an optional id and then a name.
+    (rb"\n%b(?:\x08%b)?\x12.(?:/host:|/device:|Task Environment)" % (_VARINT, _VARINT), _XSPACE),
+)
+_TEXT_SIGNATURES = (
+    (rb"version https://git-lfs", "a Git LFS pointer (run git lfs pull)"),
+    (rb'\s*[{\[].*?"(?:traceEvents|ph)"\s*:', "a Chrome trace, such as timeline.py writes"),
+    (rb"(?:#[^\n]*\n|\s)*(?:node|versions|library)\s*{", "a GraphDef in text format"),
+    (rb"model_checkpoint_path", "a checkpoint index"),
+    (rb"\s*<", "HTML or XML"),
+    (rb'\s*(?:[{\[]|"{)', "JSON of some other kind"),
+    (rb"", "text of some other kind"),
+)
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
+
+
+def refusal(source: str, seems: str) -> FormatError:
+    """The error for a file that is not a trace."""
+    advice = f" {HOW_TO_RECORD}" if seems == _XSPACE else ""
+    return FormatError(f"not a trace: it seems to be {seems}.{advice} {OVERRIDE}", source)
+
+
+def _first_match(signatures: tuple[tuple[bytes, str], ...], head: bytes) -> str | None:
+    return next((name for start, name in signatures if re.match(start, head, re.DOTALL)), None)
+
+
+def by_signature(head: bytes) -> str | None:
+    """What a well-known binary format's first bytes say."""
+    return _first_match(_BINARY_SIGNATURES, head)
+
+
+def as_text(head: bytes) -> str | None:
+    """What a text file seems to be. None if it is not text."""
+    if _CONTROL_BYTE.search(head) or head.decode(errors="replace").count("\ufffd") * 8 > len(head):
+        return None
+    return _first_match(_TEXT_SIGNATURES, head)
+
+
+def is_example(data: bytes, at: int, end: int) -> bool:
+    """Whether a record begins as a tf.Example does, which can also parse as a RunMetadata.
+
+    The path is `features.feature`, a key, and a Feature that holds just one list of values.
+    """
+    try:
+        for tag in (0x0A, 0x0A, 0x0A, 0x12):
+            found, start = wire.read_prefix(data, at, len(data))
+            length, start = wire.read_prefix(data, start, len(data))
+            if found != tag or start + length > end:
+                return False
+            is_key = tag == 0x0A and data[start : start + 1] not in (b"\x0a", b"\x12")
+            at, end = (start + length, end) if is_key else (start, start + length)
+        kind, start = wire.read_prefix(data, at, len(data))
+        length, start = wire.read_prefix(data, start, len(data))
+    except wire.WireError:
+        return False
+    return (
+        kind in (0x0A, 0x12, 0x1A)
+        and start + length == end
+        and (not length or data[start : start + 1] in b"\x08\x0a\x0d")
+    )

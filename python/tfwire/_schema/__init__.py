@@ -1,0 +1,1 @@
+"""The schema and the wire format. Nothing here depends on a back end."""

@@ -1,0 +1,1 @@
+"""From steps to Arrow tables, SQL and Parquet datasets."""

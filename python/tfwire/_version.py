@@ -1,0 +1,3 @@
+"""The version of the package. A test checks it against Cargo.toml, which the wheels take."""
+
+VERSION = "0.1.0"

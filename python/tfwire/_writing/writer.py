@@ -1,0 +1,228 @@
+"""`tfwire.Writer`."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import warnings
+import zlib
+from pathlib import Path
+from typing import IO, Any, Literal, Self, get_args
+
+from tfwire._backend import primitives
+from tfwire._messages.classes import Event, RunMetadata, StepStats
+from tfwire._messages.readable import as_message, type_name
+from tfwire._reading.compression import ZLIB_WINDOW_BITS
+from tfwire._reading.options import FORMATS, TRACE_MESSAGES, Format, message_name, one_of
+from tfwire._reading.steps import Step
+from tfwire._schema.wire import write_varint
+
+Compression = Literal["gzip", "zlib", "zstd", "none"]
+COMPRESSIONS: tuple[Compression, ...] = get_args(Compression)
+_COMPRESSION_SUFFIXES: dict[str, Compression] = {
+    **dict.fromkeys((".gz", ".gzip"), "gzip"),
+    **dict.fromkeys((".zlib", ".zz"), "zlib"),
+    **dict.fromkeys((".zst", ".zstd"), "zstd"),
+}
+_FORMAT_SUFFIXES: dict[str, Format] = {
+    **dict.fromkeys((".events", ".tfevents"), "events"),
+    **dict.fromkeys((".tfrecord", ".tfrecords"), "tfrecord"),
+    ".delimited": "delimited",
+    **dict.fromkeys((".pb", ".binpb", ".bin"), "binary"),
+    **dict.fromkeys((".pbtxt", ".txtpb", ".textproto", ".txt"), "text"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+}
+# Every reader takes this for a length of 0, and a row of them cannot be taken for a hole.
+_EMPTY_DELIMITED = b"\x80\x00"
+
+
+def resolve_target(target: str | os.PathLike[str]) -> Path:
+    """The path itself, or for a directory, a new event file's path in it."""
+    if not (os.path.isdir(target) or os.fspath(target).endswith(("/", os.sep))):
+        return Path(target)
+    return Path(
+        target,
+        f"events.out.tfevents.{int(time.time())}.tfwire.{time.time_ns() % 10**9:09}.{os.getpid()}",
+    )
+
+
+def layout_for_name(name: str) -> tuple[Format, Compression]:
+    """What a file's name asks for: TFRecord and no compression, unless it says otherwise."""
+    path = Path(name.lower() or ".")
+    compression = _COMPRESSION_SUFFIXES.get(path.suffix, "none")
+    suffix = path.suffix if compression == "none" else Path(path.stem).suffix
+    return _FORMAT_SUFFIXES.get(
+        suffix, "events" if "tfevents" in path.name else "tfrecord"
+    ), compression
+
+
+def _tfrecord(payload: bytes) -> bytes:
+    parts = (len(payload).to_bytes(8, "little"), payload)
+    return b"".join(
+        p for part in parts for p in (part, primitives.masked_crc(part).to_bytes(4, "little"))
+    )
+
+
+class Writer:
+    """Writes traces to a file, and flushes each one so that a reader can follow.
+
+    Args:
+        target: A path; a directory, in which a new event file is made; or a binary file object,
+            which is left open.
+        format: By default, what the name says (`tfevents`, `.tfrecord`, `.delimited`, `.pb`,
+            `.pbtxt`, `.json`), else "tfrecord". JSON has a document a line.
+        compression: By default, what the name says (`.gz`, `.zlib`, `.zst`), else "none".
+        message: `StepStats` or `RunMetadata`: every trace is written as this. By default, each
+            is written as it is given.
+        overwrite: Whether to replace a file that exists, which is otherwise a FileExistsError.
+    """
+
+    def __init__(
+        self,
+        target: str | os.PathLike[str] | IO[bytes],
+        *,
+        format: Format | None = None,
+        compression: Compression | None = None,
+        message: Any = None,
+        overwrite: bool = False,
+    ) -> None:
+        path = resolve_target(target) if isinstance(target, (str, os.PathLike)) else None
+        named_format, named_compression = layout_for_name(str(path or getattr(target, "name", "")))
+        self._format: Format = one_of("format", format or named_format, FORMATS)
+        codec = one_of("compression", compression or named_compression, COMPRESSIONS)
+        self._message = message_name(message)
+        self._compressor: Any = None
+        if codec == "zstd":
+            self._compressor, self._flush_modes = primitives.ZstdCompressor(), (1, 2)
+        elif codec != "none":
+            self._compressor = zlib.compressobj(wbits=ZLIB_WINDOW_BITS[codec])
+            self._flush_modes = (zlib.Z_SYNC_FLUSH, zlib.Z_FINISH)
+        self._first: str | None = None
+        self._count = 0
+        self._is_closed = self._has_warned = self._has_begun = False
+        self._lock = threading.Lock()
+        self._owns_file = path is not None
+        self._file: Any = target
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("wb" if overwrite else "xb")
+
+    def write(
+        self,
+        trace: Any,
+        *,
+        step: int | None = None,
+        tag: str | None = None,
+        wall_time: float | None = None,
+    ) -> None:
+        """Appends a StepStats or a RunMetadata, ours or Google's, or a `Step` that `read` gave.
+
+        Only event files keep `step`, `tag` and `wall_time`. They default to the count of earlier
+        traces, to `step_N`, and to now.
+        """
+        is_labelled = (step, tag, wall_time) != (None, None, None)
+        if isinstance(trace, Step):
+            is_labelled |= trace.tag is not None
+            step = trace.step if step is None else step
+            tag = trace.tag if tag is None else tag
+            trace, wall_time = trace.stats, trace.wall_time if wall_time is None else wall_time
+        with self._lock:
+            message = self._as_written(trace)
+            if self._format == "events":
+                data = self._event(message, self._count if step is None else step, tag, wall_time)
+            else:
+                data = self._record(message)
+            if is_labelled and self._format != "events" and not self._has_warned:
+                self._has_warned = True
+                warnings.warn(
+                    f"the {self._format} format cannot keep steps and tags; only event files do",
+                    stacklevel=2,
+                )
+            self._write_records(data)
+            self._first, self._count = self._first or type_name(message), self._count + 1
+
+    def _as_written(self, trace: Any) -> Any:
+        name = type_name(trace)
+        if name not in TRACE_MESSAGES:
+            raise TypeError(
+                f"expected a StepStats or a RunMetadata, not {name or type(trace).__name__}"
+            )
+        message = as_message((StepStats if name == "StepStats" else RunMetadata).DESCRIPTOR, trace)
+        if name == "RunMetadata" and self._message == "StepStats":
+            name, message = "StepStats", message.step_stats
+        # After a RunMetadata, an empty StepStats would read as a RunMetadata with no step.
+        is_wrapped = self._format == "events" or "RunMetadata" in (self._message, self._first)
+        return RunMetadata(step_stats=message) if is_wrapped and name == "StepStats" else message
+
+    def _version(self) -> bytes:
+        version = Event(wall_time=time.time(), file_version="brain.Event:2")
+        return b"" if self._has_begun else _tfrecord(version.SerializeToString())
+
+    def _event(self, message: Any, step: int, tag: str | None, wall_time: float | None) -> bytes:
+        # TensorBoard keeps one trace per tag.
+        tagged = {
+            "tag": f"step_{step}" if tag is None else tag,
+            "run_metadata": message.SerializeToString(),
+        }
+        event = Event(
+            wall_time=time.time() if wall_time is None else wall_time,
+            step=step,
+            tagged_run_metadata=tagged,
+        )
+        return self._version() + _tfrecord(event.SerializeToString())
+
+    def _record(self, message: Any) -> bytes:
+        if self._first and self._format == "binary":
+            raise ValueError(
+                "a binary file holds one message: use the tfrecord, delimited or events format"
+            )
+        if self._first == "StepStats" and self._format == "text":
+            raise ValueError("several StepStats in one text would merge: pass message=RunMetadata")
+        if self._format in ("text", "json"):
+            text = (
+                message.to_text() if self._format == "text" else message.to_json(indent=None) + "\n"
+            )
+            return str(text).encode()
+        payload: bytes = message.SerializeToString()
+        if self._format == "delimited":
+            return write_varint(len(payload)) + payload if payload else _EMPTY_DELIMITED
+        return _tfrecord(payload) if self._format == "tfrecord" else payload
+
+    def _write_records(self, data: bytes, is_last: bool = False) -> None:
+        """Appends records that have their framing."""
+        if self._is_closed:
+            raise ValueError("the Writer is closed")
+        self._has_begun |= bool(data)
+        if self._compressor:
+            data = self._compressor.compress(data) + self._compressor.flush(
+                self._flush_modes[is_last]
+            )
+        # An unbuffered file or socket may take only a part.
+        while data and (written := self._file.write(data)) is not None:
+            data = data[written:]
+        self.flush()
+
+    def flush(self) -> None:
+        """Flushes the file. `write` does so already."""
+        self._file.flush()
+
+    def close(self) -> None:
+        """Ends the compressed stream, if there is one, and closes a file that was opened here."""
+        with self._lock:
+            if self._is_closed:
+                return
+            try:
+                self._write_records(
+                    self._version() if self._format == "events" else b"", is_last=True
+                )
+            finally:
+                self._is_closed = True
+                if self._owns_file:
+                    self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

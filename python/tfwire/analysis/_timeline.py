@@ -1,0 +1,166 @@
+"""Many steps and workers as one trace for Perfetto or chrome://tracing. This needs no extra."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import IO, Any, Unpack
+
+from tfwire._reading.pieces import warn
+from tfwire._reading.sources import SourceLike
+from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
+from tfwire.analysis._chrome import ChromeTrace
+from tfwire.analysis._rows import DAY_NS, Row
+from tfwire.analysis._selection import Input, Selection
+
+_KEY = ["source", "record", "step"]
+_CLOCK_COLUMNS = ["start_ns", "kind"]
+_ROW_COLUMNS = [
+    *_CLOCK_COLUMNS,
+    "duration_ns",
+    "device",
+    "name",
+    "node_name",
+    "op",
+    "timeline_label",
+    "duplicate",
+]
+_GZIP_LEVEL = 4
+_Tuples = list[tuple[Any, ...]]
+
+
+def _steps(input: Input, table: str, columns: list[str]) -> Iterator[tuple[int, _Tuples]]:
+    """Each step's number, and its rows with these columns."""
+    batches = (batch.to_pydict() for _, batch in input.batches({table: _KEY + columns}))
+    rows = (
+        zip(
+            zip(*(b[c] for c in _KEY), strict=True),
+            zip(*(b[c] for c in columns), strict=True),
+            strict=True,
+        )
+        for b in batches
+    )
+    for (_, _, step), group in groupby(chain.from_iterable(rows), itemgetter(0)):
+        yield step, list(map(itemgetter(1), group))
+
+
+def _clock(rows: _Tuples) -> tuple[int, int] | None:
+    """The median start of a step's ops, and the first start within a day of it."""
+    starts = [row[0] for row in rows if row[0] is not None]
+    if not starts:
+        return None
+    middle = statistics.median_low(
+        [row[0] for row in rows if row[1] == "op" and row[0] is not None] or starts
+    )
+    return middle, min(start for start in starts if start >= middle - DAY_NS)
+
+
+def _placed(
+    rows: _Tuples, origin: int, is_selected: Callable[[str, str], bool]
+) -> tuple[list[Row], int]:
+    """The rows to draw, by start, and how many of them had to be moved to the step's clock."""
+    middle, first = _clock(rows) or (origin, origin)
+    placed, strays = [], []
+    for start, kind, duration, device, name, node_name, op, label, duplicate in rows:
+        if not duplicate and is_selected(device, name or node_name):
+            is_stray = start is None or abs(start - middle) > DAY_NS
+            row = Row(
+                start or 0,
+                (start or 0) + max(duration or 0, 0),
+                device,
+                name or node_name,
+                op,
+                kind,
+                label,
+            )
+            (strays if is_stray else placed).append(row)
+    # Rows on another clock keep their spacing, and those without a time follow one another.
+    previous, shift, reached = None, 0, first
+    for row in sorted(strays, key=itemgetter(0)):
+        if previous is None or not row.start or row.start - previous > DAY_NS // 24:
+            shift = reached - row.start
+        previous, reached = row.start, max(reached, row.end + shift)
+        placed.append(
+            row._replace(
+                start=row.start + shift, end=row.end + shift, device=f"{row.device} (own clock)"
+            )
+        )
+    return sorted(placed, key=itemgetter(0)), len(strays)
+
+
+def write_timeline(
+    input: Input,
+    write: Callable[[str], object],
+    *,
+    dataflow: bool,
+    memory: bool,
+    retime: Callable[[list[Row]], list[Row]] | None = None,
+) -> None:
+    """Reads the input for its earliest time, then for its rows, then for its allocations.
+
+    Raises `tfwire.Error` after the trace is complete if it has no rows.
+    """
+    origin, has_rows = None, False
+    for step, rows in _steps(input, "nodes", _CLOCK_COLUMNS):
+        has_rows = True
+        if input.has_step(step) and (clock := _clock(rows)):
+            origin = clock[1] if origin is None else min(origin, clock[1])
+    origin = (origin or 0) // 1000 * 1000
+    on_device, is_node = (
+        lru_cache(4096)(re.compile(input.device).search),
+        re.compile(input.node).search,
+    )
+    trace, drawn, moved = ChromeTrace(write, origin, dataflow), 0, 0
+    for step, rows in _steps(input, "nodes", _ROW_COLUMNS):
+        if input.has_step(step):
+            placed, strays = _placed(
+                rows, origin, lambda device, name: bool(on_device(device) and is_node(name))
+            )
+            trace.add_step(step, retime(placed) if retime else placed)
+            drawn, moved = drawn + len(placed), moved + strays
+    for step, rows in (
+        _steps(input, "allocations", ["device", "allocator", "time_ns", "bytes"]) if memory else ()
+    ):
+        if input.has_step(step):
+            trace.add_memory(row for row in rows if row[2] is not None and on_device(row[0]))
+    trace.finish()
+    if moved:
+        warn(
+            UserWarning(
+                f"{moved} rows are on another clock: they are drawn from the start of their step"
+            )
+        )
+    if not drawn:
+        raise input.nothing_selected(has_rows)
+
+
+def timeline(
+    source: SourceLike,
+    output: str | os.PathLike[str] | IO[bytes],
+    *,
+    dataflow: bool = True,
+    memory: bool = True,
+    **selection: Unpack[Selection],
+) -> None:
+    """Writes a Chrome trace to a binary file, or to a path, which is gzipped if it ends in `.gz`.
+
+    `dataflow` draws arrows from producers to consumers, and `memory` a counter per allocator.
+    """
+    input = Input(source, selection)
+    with ExitStack() as stack:
+        file: Any = output
+        if isinstance(output, (str, os.PathLike)):
+            refuse_to_replace_a_source(output, input.sources)
+            file = stack.enter_context(atomic_file(output))
+            if os.fspath(output).endswith(".gz"):
+                file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+        write_timeline(
+            input, lambda text: file.write(text.encode()), dataflow=dataflow, memory=memory
+        )
