@@ -62,7 +62,7 @@ def is_map_entry(message: Any) -> bool:
     return bool(message and message.GetOptions().map_entry)
 
 
-def tables(files: list[Any]) -> str:
+def tables(files: list[Any], proto2: tuple[str, ...]) -> str:
     messages = [m for file in files for m in with_nested(file.message_types_by_name.values())]
     enums = [enum for file in files for enum in file.enum_types_by_name.values()]
     enums += [enum for message in messages for enum in message.enum_types]
@@ -78,6 +78,9 @@ def tables(files: list[Any]) -> str:
     lines += [
         ")",
         "",
+        "# The proto2 files, in which a string may hold any bytes.",
+        f"PROTO2_FILES = {proto2!r}",
+        "",
         "# name, file, is a map entry,",
         "# ((name, JSON name, number, type, type's name, is repeated, has presence, oneof), ...)",
         "MESSAGES = (",
@@ -89,7 +92,7 @@ def tables(files: list[Any]) -> str:
         for field in message.fields:
             target, oneof = field.message_type or field.enum_type, field.containing_oneof
             row = (field.name, field.json_name, field.number, field.type)
-            shape = (field.is_repeated, field.has_presence or is_map_entry(message))
+            shape = (field.is_repeated, field.has_presence)
             details = (short_name(target) if target else "", *shape, oneof.name if oneof else "")
             lines.append(f"        {row + details!r},")
         lines.append("    )),")
@@ -200,7 +203,8 @@ def outputs(descriptor_set: bytes) -> dict[Path, bytes]:
     pool = descriptor_pool.DescriptorPool()
     protos = descriptor_pb2.FileDescriptorSet.FromString(descriptor_set).file
     files = [pool.AddSerializedFile(proto.SerializeToString()) for proto in protos]
-    sources = {"_schema/tables.py": tables(files), "_messages/classes.pyi": stubs(files)}
+    proto2 = tuple(proto.name for proto in protos if proto.syntax != "proto3")
+    sources = {"_schema/tables.py": tables(files, proto2), "_messages/classes.pyi": stubs(files)}
     for stem in COMPAT_FILES:
         sources[f"compat/{stem}_pb2.py"] = compat_module(pool.FindFileByName(f"{stem}.proto"))
     generated = {PACKAGE / name: (NOTICE + text).encode() for name, text in sources.items()}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tfwire import analysis
-from tfwire._cli.output import print_table, say
-from tfwire._display import duration, percent, plural, size
+from tfwire._cli.output import WIDTH, print_table, say, shortened
+from tfwire._display import duration, inert, percent, plural, size
 from tfwire.analysis._summary import time_by_category
 
 TOO_FEW_STEPS = "There are too few steps to judge: each run needs at least 3, and 10 are better."
@@ -58,7 +58,7 @@ def summary(result: analysis.Summary, by: str) -> None:
 def memory(result: analysis.Memory) -> None:
     """Prints the peaks."""
     for peak in result.allocators:
-        say(f"{peak.allocator} on {peak.device}")
+        print(shortened(inert(f"{peak.allocator} on {peak.device}"), WIDTH))
         say(
             f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), {duration(peak.offset_ns)} into step {peak.step}"
         )

@@ -48,8 +48,11 @@ def _integer(field: FieldDescriptor, value: Any) -> int:
 def _string(field: FieldDescriptor, value: Any) -> str:
     if not isinstance(value, (str, bytes)):
         raise _wrong_type(field, value, "a str, or UTF-8 bytes")
+    errors = "strict" if field.containing_type.file._checks_utf8 else "surrogateescape"
     try:
-        return (value.encode() if isinstance(value, str) else value).decode()
+        return (value.encode(errors=errors) if isinstance(value, str) else value).decode(
+            errors=errors
+        )
     except UnicodeError as error:
         raise ValueError(f"{field.full_name} takes valid UTF-8: {error}") from None
 
@@ -69,6 +72,8 @@ def checked(field: FieldDescriptor, value: Any) -> Any:
         if not hasattr(value, "__index__") and type(value).__name__ not in ("bool", "bool_"):
             raise _wrong_type(field, value, "a bool")
         return bool(value)
-    if not hasattr(value, "__float__") and not hasattr(value, "__index__"):
+    if isinstance(value, (str, bytes)) or not (
+        hasattr(value, "__float__") or hasattr(value, "__index__")
+    ):
         raise _wrong_type(field, value, "a number")
     return to_float32(float(value)) if field.type == field.TYPE_FLOAT else float(value)

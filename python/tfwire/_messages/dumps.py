@@ -85,7 +85,8 @@ def encode(values: Values) -> bytes:
     parts = []
     for field in sorted(values, key=lambda field: field.number):
         items = [item for item in values[field] if item is not None]
-        if items and (field.is_repeated or is_set(field, items[0])):
+        keeps_zero = field.is_repeated or field.containing_type._is_map_entry
+        if items and (keeps_zero or is_set(field, items[0])):
             parts.append(encode_values(field, items))
     return b"".join(parts)
 

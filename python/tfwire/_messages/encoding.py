@@ -24,7 +24,11 @@ def encode_values(field: FieldDescriptor, values: Sequence[Any]) -> bytes:
     """All of a field, from its one or many values. Messages and map entries come as bytes."""
     tag = write_varint(field._tag)
     if field._wire_type == LEN:
-        payloads = map(str.encode, values) if field.type == field.TYPE_STRING else values
+        # A proto2 string that is not UTF-8 was read with its bytes as surrogates.
+        is_text = field.type == field.TYPE_STRING
+        payloads = (
+            [text.encode("utf-8", "surrogateescape") for text in values] if is_text else values
+        )
         return b"".join([part for p in payloads for part in (tag, write_varint(len(p)), p)])
     if field._wire_type == VARINT:
         run = b"".join(map(write_varint, values))

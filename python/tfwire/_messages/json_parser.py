@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[-+]?[0-9]{1,64}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?")
 _SPECIAL_REALS = ("NaN", "Infinity", "-Infinity")
 _BLANKS = re.compile(r"[ \t\r\n]*")
 _SEPARATORS = re.compile(r"[ \t\r\n,:]*")
+_BETWEEN_DOCUMENTS = re.compile(r"[ \t\r\n,\ufeff]*")
 _CUT_ENDING = re.compile(r"(?:[\w.+-]*|\\?u?[0-9a-fA-F]{0,3})\s*\Z")
 
 
@@ -213,16 +214,15 @@ def parse_json(
 
 def split_documents(text: str, first_line: int) -> Iterator[tuple[str, int]]:
     """Each document of text that holds several, in a row or in a list, with its first line."""
-    at = counted = _after(_BLANKS, text, 0)
-    line, is_list = first_line + text.count("\n", 0, at), text.startswith("[", at)
-    at = _after(_BLANKS, text, at + is_list)
-    while (is_list or at < len(text)) and not (is_list and text.startswith("]", at)):
+    at, counted, line, is_in_list = 0, 0, first_line, False
+    while (at := _after(_BETWEEN_DOCUMENTS, text, at)) < len(text) or is_in_list:
+        if text.startswith("]" if is_in_list else "[", at):
+            at, is_in_list = at + 1, not is_in_list
+            continue
         end = read_value(text, at, first_line)[1]
         line, counted = line + text.count("\n", counted, at), at
         yield text[at:end], line
-        at = _after(_SEPARATORS, text, end)
-    if is_list and (at := _after(_BLANKS, text, at + 1)) < len(text):
-        raise dumps.located(DecodeError, "more follows the JSON list", text, at, first_line)
+        at = end
 
 
 def parse_dict(descriptor: Descriptor, fields: Any, unknown: dumps.Unknown) -> bytes:

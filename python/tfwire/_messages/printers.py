@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfwire._messages.checks import to_float32
+from tfwire._messages.encoding import is_set
 from tfwire._schema.descriptors import FieldDescriptor
 
 _NAMED_ESCAPES = {
     ord(char): "\\" + name for char, name in zip("\t\n\r\"'\\", "tnr\"'\\", strict=True)
 }
 _STRING_ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | _NAMED_ESCAPES
+_STRING_ESCAPES |= {0xDC00 + code: f"\\{code:03o}" for code in range(128, 256)}
 _BYTES_ESCAPES = {code: f"\\{code:03o}" for code in range(128, 256)} | _STRING_ESCAPES
 _QUOTED_IN_JSON = (FieldDescriptor.CPPTYPE_INT64, FieldDescriptor.CPPTYPE_UINT64)
 _OUTLINE_LENGTH = 60
@@ -51,7 +53,8 @@ def _add_lines(lines: list[str], fields: Any, margin: str, step: str) -> None:
             continue
         if field._is_map:
             keys, values = field._entry_fields()
-            children: Iterator[Any] = ([(keys, key), (values, value[key])] for key in sorted(value))
+            entries = (((keys, key), (values, value[key])) for key in sorted(value))
+            children: Iterator[Any] = ([part for part in e if is_set(*part)] for e in entries)
         else:
             children = (child.ListFields() for child in (value if field.is_repeated else (value,)))
         for child in children:

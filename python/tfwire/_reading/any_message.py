@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import Any
 
 from tfwire._errors import DecodeError
 from tfwire._reading import strangers
 from tfwire._reading.detection import has_tfrecord_header
-from tfwire._reading.documents import BOM
 from tfwire._reading.files import TraceFile
 from tfwire._reading.options import Options
 from tfwire._reading.pieces import Block, Damage, Reporter
@@ -17,9 +17,11 @@ from tfwire._schema.records import payload
 
 
 def _parse_document(cls: Any, data: bytes, format: str | None) -> Any:
-    if format == "binary" or (not format and not strangers.as_text(data[:4096].removeprefix(BOM))):
+    if format == "binary" or (not format and not strangers.as_text(data[:4096])):
         return cls.FromString(data)
-    is_json = format == "json" if format else data.removeprefix(BOM).lstrip()[:1] in (b"{", b'"')
+    is_json = (
+        format == "json" if format else data.removeprefix(BOM_UTF8).lstrip()[:1] in (b"{", b'"')
+    )
     try:
         return cls.from_json(data) if is_json else cls.from_text(data)
     except DecodeError as error:

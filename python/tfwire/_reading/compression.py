@@ -26,26 +26,24 @@ _UNWRITTEN = bytes(16)
 
 
 def _inflates(data: bytes) -> bool:
+    trial = zlib.decompressobj()
     try:
-        zlib.decompressobj().decompress(data, 1)
+        trial.decompress(data)
     except zlib.error:
         return False
-    return True
+    return trial.eof or len(data) == _TRIAL_BYTES or data.startswith(b"x")
 
 
 def detect_compression(window: Window) -> str | None:
     """The codec of a stream that does not begin with a TFRecord header."""
     head = window.peek(4)
-    for codec in ("gzip", "zstd"):
-        if _MAGICS[codec].match(head):
+    for codec, magic in (("gzip", b"\x1f\x8b\x08"), ("zstd", b"\x28\xb5\x2f\xfd")):
+        if _MAGICS[codec].match(head) or (head and magic.startswith(head)):
             return codec
-    # zlib has no magic: about one pair of bytes in 500 passes as its header, "HK" for one.
+    # zlib has no magic: about one pair of bytes in 1000 passes as its header, "HK" and "x^" too.
     is_header = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
-    if is_header and (
-        (head[:2] != b"x^" and _MAGICS["zlib"].match(head)) or _inflates(window.peek(_TRIAL_BYTES))
-    ):
-        return "zlib"
-    return None
+    is_certain = head[:2] in (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
+    return "zlib" if is_certain or (is_header and _inflates(window.peek(_TRIAL_BYTES))) else None
 
 
 class _Inflater:

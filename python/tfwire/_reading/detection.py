@@ -10,17 +10,17 @@ from typing import NamedTuple
 from tfwire._backend import primitives
 from tfwire._reading import documents, strangers
 from tfwire._reading.options import TRACE_MESSAGES, Format, Options
-from tfwire._reading.resemblance import Resemblance
+from tfwire._reading.resemblance import UNBOUNDED, Resemblance
 from tfwire._reading.window import Window
 from tfwire._schema import wire
-from tfwire._schema.records import FIRST_TAGS, FOOTER_BYTES, HEADER_BYTES, HOLE
+from tfwire._schema.records import FIRST_TAGS, FOOTER_BYTES, HEADER_BYTES
 
 _HEAD_BYTES = 64 << 10
 # How far to look for a good record in a file whose start is damaged.
-_DEEP_HEAD_BYTES = 64 << 20
+_DEEP_HEAD_BYTES = 32 << 20
 _SAMPLED_RECORDS = 8
 _OTHER_MESSAGES = ("GraphDef", "NamedDevice", "ConfigProto")
-_TRACE_NAME = re.compile(r"tfevents|\.tfrecords?\b")
+_TRACE_NAME = re.compile(r"tfevents|\.(?:tfrecords?|delimited)\b")
 _NOT_ZERO = re.compile(rb"[^\0]|\Z")
 _Ranges = list[tuple[int, int]]
 
@@ -32,17 +32,24 @@ class Layout(NamedTuple):
     message: str
 
 
+_ANY_TFRECORD = Layout("tfrecord", "StepStats")
+
+
+def _checksum_holds(head: bytes, start: int, end: int) -> bool:
+    return primitives.masked_crc(head[start:end]).to_bytes(4, "little") == head[end : end + 4]
+
+
 def has_tfrecord_header(window: Window) -> bool:
     """The checksum makes this certain, even where the length looks like another format's magic."""
-    head = window.peek(HEADER_BYTES)
-    return primitives.masked_crc(head[:8]).to_bytes(4, "little") == head[8:]
+    return _checksum_holds(window.peek(HEADER_BYTES), 0, 8)
 
 
 def _tfrecord_ranges(head: bytes, at: int | None) -> Iterator[tuple[int, int]]:
     while at is not None:
         start = at + HEADER_BYTES
         end = start + int.from_bytes(head[at : at + 8], "little")
-        if start < end:
+        is_damaged = end + FOOTER_BYTES <= len(head) and not _checksum_holds(head, start, end)
+        if start < end and not is_damaged:
             yield start, end
         at = primitives.find_header(head, min(end + FOOTER_BYTES, len(head)))
 
@@ -51,7 +58,7 @@ def _delimited_ranges(head: bytes) -> Iterator[tuple[int, int]]:
     at = 0
     while (after_zeros := _NOT_ZERO.search(head, at)) and after_zeros[0]:
         try:
-            length, start = wire.read_prefix(head, after_zeros.start(), len(head))
+            length, start = wire.read_varint(head, after_zeros.start(), len(head))
         except wire.WireError:
             return
         at = min(start + length, len(head))
@@ -64,6 +71,7 @@ class _Detector:
         self._window, self._options, self._source = window, options, source
         self._is_expected = is_named or bool(_TRACE_NAME.search(source.rpartition("/")[2]))
         self._messages = (options.message,) if options.message else TRACE_MESSAGES
+        self._deep_bytes = max(min(_DEEP_HEAD_BYTES, options.max_record_bytes), _HEAD_BYTES)
         self._look(HEADER_BYTES)
 
     def _look(self, size: int) -> None:
@@ -85,36 +93,33 @@ class _Detector:
     def _tfrecord(self, first: int) -> Layout:
         # The first record is nearly always enough, and a pipe may not have more for a while.
         length = int.from_bytes(self._head[first : first + 8], "little")
-        for size in (min(length + HEADER_BYTES, _HEAD_BYTES), _HEAD_BYTES, _DEEP_HEAD_BYTES):
+        for size in (
+            min(HEADER_BYTES + length + FOOTER_BYTES, _HEAD_BYTES),
+            _HEAD_BYTES,
+            self._deep_bytes,
+        ):
             self._look(first + size)
             ranges = list(islice(_tfrecord_ranges(self._head, first), _SAMPLED_RECORDS))
             layout, evidence = self._best_tfrecord(ranges)
-            is_example = bool(ranges) and strangers.is_example(self._head, *ranges[0])
-            is_settled = evidence.rank[0] if size >= _HEAD_BYTES else evidence.rank[1]
-            if is_settled or is_example or self._is_whole or len(ranges) == _SAMPLED_RECORDS:
+            has_good_record = any(end + FOOTER_BYTES <= len(self._head) for _, end in ranges)
+            is_sure = evidence.is_flawless and (has_good_record or size >= _HEAD_BYTES)
+            if is_sure or (size >= _HEAD_BYTES and (evidence.is_plausible or has_good_record)):
                 break
         if self._options.format or self._options.message:
             return layout if layout.message != "GraphDef" else Layout("tfrecord", self._messages[0])
-        if is_example or (layout.message == "GraphDef" and evidence.rank[0]):
-            seems = strangers.EXAMPLES if is_example else "TFRecords of GraphDef"
-            raise strangers.refusal(self._source, seems)
-        if evidence.rank[0]:
+        if ranges and strangers.is_example(self._head, *ranges[0]):
+            raise strangers.refusal(self._source, strangers.EXAMPLES)
+        if evidence.is_plausible and layout.message != "GraphDef":
             return layout
+        if evidence.is_plausible or has_good_record:
+            contents = "GraphDef" if evidence.is_plausible else "something else"
+            raise strangers.refusal(self._source, f"TFRecords of {contents}")
         # With no whole record to judge by, reading will report the damage.
-        if any(
-            primitives.frame(self._head, at - HEADER_BYTES, "tfrecord", 1 << 31, 1)[1]
-            for at, _ in ranges
-        ):
-            raise strangers.refusal(self._source, "TFRecords of something else")
-        return (
-            Layout("events", "Event")
-            if "tfevents" in self._source
-            else Layout("tfrecord", "StepStats")
-        )
+        return Layout("events", "Event") if "tfevents" in self._source else _ANY_TFRECORD
 
     def _best_unframed(self, formats: tuple[Format, ...]) -> tuple[Layout, Resemblance]:
         ranges = {
-            "binary": [(0, 1 << 40)],
+            "binary": [(0, UNBOUNDED)],
             "delimited": list(islice(_delimited_ranges(self._head), _SAMPLED_RECORDS)),
         }
         layouts = [Layout(format, message) for format in formats for message in self._messages]
@@ -128,7 +133,7 @@ class _Detector:
         if first and first[1] < _HEAD_BYTES and self._head[0] not in FIRST_TAGS:
             self._look(first[1])
             layout, evidence = self._best_unframed(("delimited",))
-            if evidence.rank[1] and evidence.support > 8:
+            if evidence.is_flawless and evidence.names_a_device:
                 return layout
         return None
 
@@ -136,21 +141,17 @@ class _Detector:
         """A file whose first header is cut, flipped or buried."""
         head = self._head
         if len(head) < HEADER_BYTES:
-            return (
-                Layout("tfrecord", "StepStats")
-                if not any(head[4:8]) and self._is_expected
-                else None
-            )
-        layout, evidence = self._best_tfrecord([(HEADER_BYTES, 1 << 40)])
-        if head[4:8].count(0) >= 3 and evidence.support > 8 and layout.message != "GraphDef":
+            return _ANY_TFRECORD if not any(head[4:8]) and self._is_expected else None
+        layout, evidence = self._best_tfrecord([(HEADER_BYTES, UNBOUNDED)])
+        is_one_record = _checksum_holds(head, HEADER_BYTES, len(head) - FOOTER_BYTES)
+        if evidence.names_a_device or is_one_record:
             return layout
         if self._is_expected:
-            self._look(_DEEP_HEAD_BYTES)
+            self._look(self._deep_bytes)
         if (first := primitives.find_header(self._head, 0)) is not None:
             return self._tfrecord(first)
-        is_hole = head.startswith(HOLE) and not head.strip(b"\0")
-        has_length = head[4:8].count(0) >= 3 and evidence.rank[0] and layout.format == "events"
-        return layout if has_length or (is_hole and self._is_expected) else None
+        has_length = head[4:8].count(0) >= 3 and evidence.is_plausible and layout.format == "events"
+        return layout if has_length else None
 
     def _unframed(self) -> Layout:
         if layout := self._plain_delimited():
@@ -160,25 +161,26 @@ class _Detector:
             return Layout(format, documents.message_of(self._head) or self._messages[0])
         if seems := strangers.by_signature(self._head):
             raise strangers.refusal(self._source, seems)
+        if self._is_expected and not self._head.strip(b"\0"):
+            self._look(self._deep_bytes)
+        # Nothing but a hole, or empty records: as zeros, or as `tfwire.Writer` spells them.
+        if self._is_expected and not self._head.replace(b"\x80\0", b"").strip(b"\0"):
+            return Layout("delimited", self._messages[0])
         layout, evidence = self._best_unframed(("binary", "delimited"))
-        is_plausible, is_flawless, _ = evidence.rank
-        text = None if is_flawless else strangers.as_text(self._head.removeprefix(documents.BOM))
-        if is_flawless and layout.message in TRACE_MESSAGES:
+        is_trace = layout.message in TRACE_MESSAGES
+        # A cut trace can be all printable, and so can the first bytes of a TFRecord's length.
+        is_short = self._is_expected and len(self._head) <= 4
+        is_cut = evidence.is_spotless and (evidence.names_a_device or self._is_expected)
+        if is_trace and (evidence.is_flawless or is_cut):
             return layout
-        if self._head != HOLE[:1] * len(self._head) or len(self._head) < len(HOLE):
-            # Nothing but empty records, as zeros or as `tfwire.Writer` spells them.
-            if self._is_expected and not self._head.replace(b"\x80\0", b"").strip(b"\0"):
-                return Layout("delimited", self._messages[0])
-        # Up to four bytes of a TFRecord's length can be anything, even letters.
-        is_short = len(self._head) <= 4 and not self._head.endswith(b"\n")
-        if not is_flawless and (not text or is_short) and (damaged := self._damaged_tfrecord()):
-            return damaged
-        if text or not is_plausible:
+        text = None if evidence.is_flawless else strangers.as_text(self._head)
+        if (is_short or not (text or evidence.is_flawless)) and (found := self._damaged_tfrecord()):
+            return found
+        if text or not evidence.is_plausible:
             raise strangers.refusal(self._source, text or "binary data of some other kind")
-        if layout.message in _OTHER_MESSAGES:
-            raise strangers.refusal(
-                self._source, f"a {layout.message} (tfwire cat --type {layout.message} prints it)"
-            )
+        if not is_trace:
+            seems = f"a {layout.message} (tfwire cat --type {layout.message} prints it)"
+            raise strangers.refusal(self._source, seems)
         return layout
 
     def detect(self) -> Layout:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8 as BOM
 from collections.abc import Iterator
 from typing import Literal
 
 from tfwire._errors import DecodeError, FormatError, LimitError
+from tfwire._reading import strangers
 from tfwire._reading.cutter import Cutter
 from tfwire._reading.pieces import Damage, Piece, SkippedName
 from tfwire._schema.descriptors import MESSAGES
 
-BOM = b"\xef\xbb\xbf"
 _TOP_NAME = (
     rb"(?P<stats>dev_?[sS]tats)|step_?[sS]tats|cost_?[gG]raph"
     rb"|(?:partition|function)_?[gG]raphs|session_?[mM]etadata"
@@ -24,8 +25,12 @@ _JSON_START = re.compile(rb'(?:\[\s*)?(?:\\*"(?:\s|\\+[nrt])*)*{')
 _JSON_TRACE = re.compile(rb'"(?:%b)\\*"\s*:\s*[{\[]' % _TOP_NAME)
 _EMPTY_JSON = re.compile(rb"(?:{\s*}\s*)+")
 # Where a later document may begin.
-_JSON_BREAK = re.compile(rb'\n(?=[{"])|\n(?=\xef\xbb\xbf)')
+_JSON_BREAK = re.compile(rb'\n(?=[{"\xef])')
 _TEXT_BREAK = re.compile(rb"step_stats\s*:?\s*[{<]")
+_QUOTE_OR_COMMENT = re.compile(rb"[\"'#]")
+_STRING_OR_COMMENT = re.compile(
+    rb"""#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
+)
 _BREAK_BYTES = 64
 
 
@@ -35,7 +40,8 @@ def format_of(head: bytes, is_whole: bool, is_expected: bool) -> Literal["text",
     start = _COMMENTS.match(head)
     body = head[start.end() if start else 0 :]
     if not body:
-        return "text" if is_expected and (is_whole or not head.strip()) else None
+        is_blank = not head.strip() or (is_whole and strangers.as_text(head))
+        return "text" if is_expected and is_blank else None
     if _TEXT_START.match(body):
         return "text" if _TEXT_TRACE.search(body) else None
     if _JSON_START.match(body) and (found := _JSON_TRACE.search(body)):
@@ -50,8 +56,19 @@ def message_of(dump: bytes) -> str | None:
     return None if not found else "StepStats" if found["stats"] else "RunMetadata"
 
 
-def _begins_line(before: bytes) -> bool:
-    return before.removesuffix(BOM)[-1:] in b"\n"
+def _step_starts(data: bytes, at: int) -> Iterator[int]:
+    """Where `step_stats` stands outside strings and comments. No field below the top has this name."""
+    for found in _TEXT_BREAK.finditer(data, at):
+        if found.start() < at:
+            continue
+        at = max(at, data.rfind(b"\n", at, found.start()))
+        while (opener := _QUOTE_OR_COMMENT.search(data, at, found.start())) and (
+            skipped := _STRING_OR_COMMENT.match(data, opener.start())
+        ):
+            at = skipped.end()
+        if at <= found.start():
+            at = found.end()
+            yield found.start() - len(BOM) * data.endswith(BOM, 0, found.start())
 
 
 def _is_blank(data: bytes) -> bool:
@@ -83,10 +100,8 @@ class DocumentCutter(Cutter):
                 if before.removeprefix(BOM)[-1:] not in b"[{,:":
                     return found.end() - at
         elif self._format == "text" and self._message == "RunMetadata":
-            # No field below the top has this name, and a RunMetadata has it once.
-            starts = (found.start() for found in _TEXT_BREAK.finditer(data, at))
-            tops = (start for start in starts if _begins_line(data[max(at, start - 4) : start]))
-            if next(tops, None) is not None and (second := next(tops, None)) is not None:
+            starts = _step_starts(data, at)
+            if next(starts, None) is not None and (second := next(starts, None)) is not None:
                 return second - at
         return None
 

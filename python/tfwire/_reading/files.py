@@ -29,9 +29,13 @@ def _stream_window(file: Any, offset: int = 0) -> Window:
     is_buffered = isinstance(file, (io.BufferedReader, io.BufferedRWPair))
     read = file.read1 if is_buffered else file.read
 
+    has_ended = False
+
     def read_bytes(size: int) -> bytes:
-        if (data := read(size)) is None:
+        nonlocal has_ended
+        if (data := b"" if has_ended else read(size)) is None:
             raise BlockingIOError("a file object must block until it has data")
+        has_ended = not data
         return bytes(memoryview(data))
 
     return Window(read_bytes, offset)

@@ -129,10 +129,8 @@ class _Followed:
         file.set_growing(False)
         file.cutter.recovers = True
         for piece in file.cutter.pieces():
-            if (
-                not isinstance(piece, Damage)
-                or (is_document
-                and not isinstance(piece.error, TruncatedError))
+            if not isinstance(piece, Damage) or (
+                is_document and not isinstance(piece.error, TruncatedError)
             ):
                 yield piece
             elif not is_just_open:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from codecs import BOM_UTF8
 
 from tfwire._errors import FormatError
 from tfwire._schema import wire
@@ -60,6 +61,7 @@ def by_signature(head: bytes) -> str | None:
 
 def as_text(head: bytes) -> str | None:
     """What a text file seems to be. None if it is not text."""
+    head = head.removeprefix(BOM_UTF8)
     if _CONTROL_BYTE.search(head) or head.decode(errors="replace").count("\ufffd") * 8 > len(head):
         return None
     return _first_match(_TEXT_SIGNATURES, head)

@@ -27,6 +27,7 @@ class FileDescriptor:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._checks_utf8 = name not in tables.PROTO2_FILES
         self.message_types_by_name: dict[str, Descriptor] = {}
         self.enum_types_by_name: dict[str, EnumDescriptor] = {}
 

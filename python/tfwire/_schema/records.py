@@ -24,6 +24,6 @@ def payload(data: bytes, at: int, end: int, framing: str) -> tuple[int, int, int
         stop = at + HEADER_BYTES + int.from_bytes(data[at : at + 8], "little")
         return at + HEADER_BYTES, stop, stop + FOOTER_BYTES
     if framing == "delimited":
-        length, start = wire.read_prefix(data, at, end)
+        length, start = wire.read_varint(data, at, end)
         return start, start + length, start + length
     return at, end, end

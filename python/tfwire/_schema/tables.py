@@ -22,6 +22,9 @@ ENUMS = (
     ('GraphTransferInfo.Destination', 'graph_transfer_info.proto', (('NOP', 0), ('HEXAGON', 1))),
 )
 
+# The proto2 files, in which a string may hold any bytes.
+PROTO2_FILES = ('graph_debug_info.proto',)
+
 # name, file, is a map entry,
 # ((name, JSON name, number, type, type's name, is repeated, has presence, oneof), ...)
 MESSAGES = (
@@ -96,12 +99,12 @@ MESSAGES = (
         ('fetch_skip_sync', 'fetchSkipSync', 8, 8, '', False, False, ''),
     )),
     ('CallableOptions.FeedDevicesEntry', 'config.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('CallableOptions.FetchDevicesEntry', 'config.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('ClusterDef', 'cluster.proto', False, (
         ('job', 'job', 1, 11, 'JobDef', True, False, ''),
@@ -127,8 +130,8 @@ MESSAGES = (
         ('experimental', 'experimental', 16, 11, 'ConfigProto.Experimental', False, True, ''),
     )),
     ('ConfigProto.DeviceCountEntry', 'config.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 5, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 5, '', False, False, ''),
     )),
     ('ConfigProto.Experimental', 'config.proto', False, (
         ('collective_group_leader', 'collectiveGroupLeader', 1, 9, '', False, False, ''),
@@ -257,8 +260,8 @@ MESSAGES = (
         ('bandwidth', 'bandwidth', 13, 3, '', False, False, ''),
     )),
     ('DeviceProperties.EnvironmentEntry', 'device_properties.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('DeviceStepStats', 'step_stats.proto', False, (
         ('device', 'device', 1, 9, '', False, False, ''),
@@ -266,8 +269,8 @@ MESSAGES = (
         ('thread_names', 'threadNames', 3, 11, 'DeviceStepStats.ThreadNamesEntry', True, False, ''),
     )),
     ('DeviceStepStats.ThreadNamesEntry', 'step_stats.proto', True, (
-        ('key', 'key', 1, 13, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 13, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('Event', 'event.proto', False, (
         ('wall_time', 'wallTime', 1, 1, '', False, False, ''),
@@ -297,31 +300,31 @@ MESSAGES = (
         ('control_ret', 'controlRet', 6, 11, 'FunctionDef.ControlRetEntry', True, False, ''),
     )),
     ('FunctionDef.ArgAttrEntry', 'function.proto', True, (
-        ('key', 'key', 1, 13, '', False, True, ''),
+        ('key', 'key', 1, 13, '', False, False, ''),
         ('value', 'value', 2, 11, 'FunctionDef.ArgAttrs', False, True, ''),
     )),
     ('FunctionDef.ArgAttrs', 'function.proto', False, (
         ('attr', 'attr', 1, 11, 'FunctionDef.ArgAttrs.AttrEntry', True, False, ''),
     )),
     ('FunctionDef.ArgAttrs.AttrEntry', 'function.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
         ('value', 'value', 2, 11, 'AttrValue', False, True, ''),
     )),
     ('FunctionDef.AttrEntry', 'function.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
         ('value', 'value', 2, 11, 'AttrValue', False, True, ''),
     )),
     ('FunctionDef.ControlRetEntry', 'function.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('FunctionDef.ResourceArgUniqueIdEntry', 'function.proto', True, (
-        ('key', 'key', 1, 13, '', False, True, ''),
-        ('value', 'value', 2, 13, '', False, True, ''),
+        ('key', 'key', 1, 13, '', False, False, ''),
+        ('value', 'value', 2, 13, '', False, False, ''),
     )),
     ('FunctionDef.RetEntry', 'function.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('FunctionDefLibrary', 'function.proto', False, (
         ('function', 'function', 1, 11, 'FunctionDef', True, False, ''),
@@ -486,8 +489,8 @@ MESSAGES = (
         ('tasks', 'tasks', 2, 11, 'JobDef.TasksEntry', True, False, ''),
     )),
     ('JobDef.TasksEntry', 'cluster.proto', True, (
-        ('key', 'key', 1, 5, '', False, True, ''),
-        ('value', 'value', 2, 9, '', False, True, ''),
+        ('key', 'key', 1, 5, '', False, False, ''),
+        ('value', 'value', 2, 9, '', False, False, ''),
     )),
     ('LogMessage', 'event.proto', False, (
         ('level', 'level', 1, 14, 'LogMessage.Level', False, False, ''),
@@ -506,7 +509,7 @@ MESSAGES = (
         ('attr', 'attr', 2, 11, 'NameAttrList.AttrEntry', True, False, ''),
     )),
     ('NameAttrList.AttrEntry', 'attr_value.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
         ('value', 'value', 2, 11, 'AttrValue', False, True, ''),
     )),
     ('NamedDevice', 'device_properties.proto', False, (
@@ -523,7 +526,7 @@ MESSAGES = (
         ('experimental_type', 'experimentalType', 7, 11, 'FullTypeDef', False, True, ''),
     )),
     ('NodeDef.AttrEntry', 'node_def.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
         ('value', 'value', 2, 11, 'AttrValue', False, True, ''),
     )),
     ('NodeDef.ExperimentalDebugInfo', 'node_def.proto', False, (
@@ -675,7 +678,7 @@ MESSAGES = (
         ('parameter_map', 'parameterMap', 2, 11, 'RewriterConfig.CustomGraphOptimizer.ParameterMapEntry', True, False, ''),
     )),
     ('RewriterConfig.CustomGraphOptimizer.ParameterMapEntry', 'rewriter_config.proto', True, (
-        ('key', 'key', 1, 9, '', False, True, ''),
+        ('key', 'key', 1, 9, '', False, False, ''),
         ('value', 'value', 2, 11, 'AttrValue', False, True, ''),
     )),
     ('RunMetadata', 'config.proto', False, (

@@ -13,6 +13,9 @@ from tfwire.analysis._summary import step_times
 
 DEFAULT_THRESHOLD = 0.02
 _FEWEST_STEPS = 3
+# With fewer steps the threshold rises in proportion. Between real runs of one graph, a node seemed
+# to grow by up to 4% of a step over 3 steps, 2.4% over 5, and 0.1% over 10.
+_STEADY_STEPS = 8
 # A node's median must grow by this factor too, however large its share.
 _LEAST_RATIO = 1.2
 
@@ -76,7 +79,8 @@ class _Run:
     def __init__(self, source: SourceLike, selection: Selection) -> None:
         # Devices are not told apart, since stream numbers change from run to run.
         sums = "select name, category, sum(duration_ns) as value from counted where kind != 'host' group by trace, name, category"
-        quartile = "(n - 1) // 4"
+        # With five steps or fewer, the quartiles are the extremes.
+        quartile = "greatest(n - 2, 0) // 4"
         with Store.of(Input(source, selection)) as store:
             self.steps: int = store.one("select count(*) from steps")[0]
             self.step_ns = step_times(store).median
@@ -105,7 +109,7 @@ def _growth(first: _Run, second: _Run, drift: float, threshold: float) -> dict[_
     The quick steps of the second run are set against the slow steps of the first, so a node that
     is merely erratic does not count. Nor does one that only missed a general speed-up.
     """
-    scale, shares = max(drift, 1.0), {}
+    scale, shares = max(drift, 1.0), dict[_Node, float]()
     for node, old in first.nodes.items():
         new = second.nodes.get(node)
         if (
@@ -114,7 +118,8 @@ def _growth(first: _Run, second: _Run, drift: float, threshold: float) -> dict[_
             and new.median >= _LEAST_RATIO * scale * old.median
         ):
             share = (new.low - scale * old.high) * new.steps / second.steps / (scale * first.total)
-            shares |= {node: share} if share > threshold else {}
+            if share > threshold * max(_STEADY_STEPS / min(first.steps, second.steps), 1):
+                shares[node] = share
     return shares
 
 
@@ -129,8 +134,9 @@ def diff(
     """Compares two runs node by node.
 
     A node has regressed if, after allowing for the drift of the whole run, it grew by more than
-    `threshold` of the summed time of all nodes. With `step_threshold`, such as 0.1, a median step
-    that is more than that much longer is a regression too, which catches a uniform slow-down.
+    `threshold` of the summed time of all nodes; with fewer than 8 steps, by more in proportion.
+    With `step_threshold`, such as 0.1, a median step that is more than that much longer is a
+    regression too, which catches a uniform slow-down.
     """
     if not threshold >= 0 or not (step_threshold or 0) >= 0:
         raise ValueError("a threshold cannot be negative")

@@ -73,6 +73,8 @@ def report(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    # Bokeh defines each object where it first appears, so keys must keep their order.
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         name: getattr(_display, name) for name in ("duration", "size", "percent", "plural", "inert")
     }

@@ -1,7 +1,7 @@
 //! Renders the schema as Rust source.
 
 use heck::ToShoutySnakeCase;
-use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor};
+use protox::prost_reflect::{DescriptorPool, FieldDescriptor, Kind, MessageDescriptor, Syntax};
 
 /// A view reports the fields on its wire as the bits of a `u64`.
 const MAX_FIELDS: usize = 64;
@@ -63,10 +63,11 @@ fn field_entry(message: &MessageDescriptor, slot: usize, field: &FieldDescriptor
         .sum();
     format!(
         "Field {{ name: {:?}, json_name: {:?}, number: {}, slot: {slot}, kind: Kind::{kind}, \
-         label: Label::{label}, rivals: {rivals} }},\n",
+         label: Label::{label}, rivals: {rivals}, checks_utf8: {} }},\n",
         field.name(),
         field.json_name(),
         field.number(),
+        field.parent_file().syntax() != Syntax::Proto2,
     )
 }
 

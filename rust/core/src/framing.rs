@@ -6,7 +6,7 @@
 //! ```
 
 use crate::checksum::masked_crc;
-use crate::wire::{self, Flaw, Span, WireType};
+use crate::wire::{self, Flaw, Span};
 use std::ops::Range;
 
 const HEADER_BYTES: usize = 12;
@@ -61,7 +61,7 @@ fn checked_length(header: &[u8; HEADER_BYTES]) -> Option<u64> {
 fn is_row_of_fields(payload: &[u8]) -> bool {
     let mut fields = Span::new(payload).fields(0);
     payload.first().is_none_or(|tag| FIRST_TAGS.contains(tag))
-        && fields.all(|field| field.is_ok_and(|field| field.wire_type != WireType::StartGroup))
+        && fields.all(|field| field.err().is_none_or(|fault| fault.flaw == Flaw::TooDeep))
 }
 
 impl Framing {
@@ -77,7 +77,7 @@ impl Framing {
             Self::Delimited if rest.starts_with(&[0; HOLE_BYTES]) => {
                 return Err((Stop::BadHeader, 0));
             }
-            Self::Delimited => match wire::prefix(rest, 0) {
+            Self::Delimited => match wire::varint(rest, 0) {
                 Ok((length, header)) => (length, header, 0),
                 Err(Flaw::Cut) => return Err((Stop::More, rest.len() as u64 + 1)),
                 Err(_) => return Err((Stop::BadHeader, 0)),
@@ -121,7 +121,7 @@ impl Framing {
                 (length, records.start + HEADER_BYTES, FOOTER_BYTES)
             }
             Self::Delimited => {
-                let (length, start) = wire::prefix(records.buffer, records.start).ok()?;
+                let (length, start) = wire::varint(records.buffer, records.start).ok()?;
                 (length, start, 0)
             }
             Self::Whole => return Some((records.start..records.end, records.end)),

@@ -75,6 +75,8 @@ pub struct Field {
     pub label: Label,
     /// A bit for the slot of each other member of its oneof.
     pub rivals: u64,
+    /// False in proto2 files, where Google's runtimes take any bytes for a string.
+    pub checks_utf8: bool,
 }
 
 impl Field {

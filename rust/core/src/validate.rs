@@ -38,7 +38,7 @@ pub(crate) fn validate_fields(
                 validate_nested(child, raw.payload, depth + 1)?;
                 continue;
             }
-            Kind::String if !bytes.is_ascii() && str::from_utf8(bytes).is_err() => Flaw::BadUtf8,
+            Kind::String if field.checks_utf8 && str::from_utf8(bytes).is_err() => Flaw::BadUtf8,
             kind if !is_whole_run(kind.wire_type(), bytes) => Flaw::BadPacking,
             _ => continue,
         };

@@ -51,11 +51,10 @@ def _outputs(node: Any, *_: Any) -> _Rows:
     for output in node.output:
         tensor = output.tensor_description
         shape, buffer = tensor.shape, tensor.allocation_description
-        is_known = tensor.HasField("shape") and not shape.unknown_rank
         yield (
             output.slot,
             _DTYPES.get(tensor.dtype) or str(tensor.dtype),
-            [dim.size for dim in shape.dim] if is_known else None,
+            None if shape.unknown_rank else [dim.size for dim in shape.dim],
             *(buffer.requested_bytes, buffer.allocated_bytes, buffer.allocator_name),
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tfwire._backend.pure.checksum import masked_crc
-from tfwire._errors import CUT
+from tfwire._errors import CUT, TOO_DEEP
 from tfwire._schema import wire
 from tfwire._schema.records import (
     BAD_HEADER,
@@ -30,9 +30,11 @@ def _is_row_of_fields(data: bytes, start: int, end: int) -> bool:
     if start < end and data[start] not in FIRST_TAGS:
         return False
     try:
-        return all(tag & 7 != wire.START_GROUP for tag, _, _ in wire.fields(data, start, end))
-    except wire.WireError:
-        return False
+        while start < end:
+            start = wire.read_field(data, start, end)[2]
+    except wire.WireError as error:
+        return error.flaw == TOO_DEEP
+    return True
 
 
 def _check(data: bytes, at: int, framing: str, limit: int) -> tuple[int, int]:

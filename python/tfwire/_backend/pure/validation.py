@@ -31,7 +31,7 @@ def _all_rules() -> dict[Descriptor, Rules]:
         for field in message.fields:
             if field.message_type:
                 own[field._tag] = rules[field.message_type]
-            elif field.type == field.TYPE_STRING:
+            elif field.type == field.TYPE_STRING and message.file._checks_utf8:
                 own[field._tag] = str
             elif field.is_packed:
                 own[field.number << 3 | LEN] = field._wire_type

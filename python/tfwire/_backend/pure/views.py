@@ -137,7 +137,7 @@ _DECODERS: dict[int, _Decoder] = {
     _F.TYPE_ENUM: _int32,
     _F.TYPE_UINT32: lambda data, at: _unsigned(data, at) & 0xFFFFFFFF,
     _F.TYPE_BOOL: lambda data, at: _unsigned(data, at) != 0,
-    _F.TYPE_STRING: lambda data, at: _bytes(data, at).decode(),
+    _F.TYPE_STRING: lambda data, at: _bytes(data, at).decode("utf-8", "surrogateescape"),
     _F.TYPE_BYTES: _bytes,
 }
 

@@ -214,8 +214,7 @@ fn output_row(batch: &mut Batch, span: Span) {
         let dtype = dtype_name(tensor.int(tensor::DTYPE) as i32);
         batch.text(O::Dtype as usize, || Some(dtype.as_bytes()));
         tensor.child(tensor::SHAPE, |shape: &View<{ shape::SLOTS }>| {
-            let is_known =
-                tensor.slot(tensor::SHAPE).count > 0 && shape.int(shape::UNKNOWN_RANK) == 0;
+            let is_known = shape.int(shape::UNKNOWN_RANK) == 0;
             let sizes = (shape.each(shape::DIM)).map(|span| {
                 View::<{ dim::SLOTS }>::new(&TENSOR_SHAPE_PROTO_DIM, span).int(dim::SIZE)
             });

@@ -140,7 +140,7 @@ fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
     // SAFETY: both functions copy from a valid slice and give a new reference or null.
     unsafe {
         Strong::take(match kind {
-            Kind::String => ffi::PyUnicode_DecodeUTF8(data, length, ptr::null()),
+            Kind::String => ffi::PyUnicode_DecodeUTF8(data, length, c"surrogateescape".as_ptr()),
             _ => ffi::PyBytes_FromStringAndSize(data, length),
         })
     }

@@ -1,0 +1,102 @@
+//! The core without Python, on the official wire cases and on seeded mutations of real traces.
+
+mod checks;
+
+use prost::Message;
+use std::{fs, path::PathBuf};
+use tfwire_core::dumps::{parse_json, parse_text};
+use tfwire_core::framing::{Framing, Run, Stop};
+use tfwire_core::schema::types;
+use tfwire_core::{proto, validate::validate, wire::Span};
+
+fn data(name: &str) -> Vec<u8> {
+    fs::read(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../tests/data").join(name)).unwrap()
+}
+
+fn text(name: &str) -> String {
+    String::from_utf8(data(name)).unwrap()
+}
+
+/// Each case's name, type, bytes and official verdict.
+fn wire_cases() -> Vec<(String, String, Vec<u8>, bool)> {
+    let parse = |line| {
+        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+        let string = |key: &str| case[key].as_str().unwrap().replace("tensorflow.", "");
+        let hex = string("hex");
+        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+        (
+            string("name"),
+            string("type"),
+            (0..hex.len()).step_by(2).map(byte).collect(),
+            case["ok"] == true,
+        )
+    };
+    text("wire_cases.jsonl").lines().map(parse).collect()
+}
+
+#[test]
+fn wire_cases_get_the_official_verdict() {
+    for (name, type_name, bytes, is_valid) in wire_cases() {
+        let message = types::ALL.iter().find(|message| message.name == type_name).unwrap();
+        assert_eq!(validate(message, Span::new(&bytes)).is_ok(), is_valid, "{name}");
+        checks::views(&bytes);
+    }
+}
+
+/// This is why envelopes are walked here. If it fails, prost could decode them.
+#[test]
+fn prost_refuses_events_that_google_takes() {
+    let valid_events = wire_cases().into_iter().filter(|case| case.1 == "Event" && case.3);
+    assert_eq!(valid_events.filter(|case| proto::Event::decode(&case.2[..]).is_err()).count(), 3);
+}
+
+#[test]
+fn tensorflows_records_are_framed() {
+    let file = data("traces/small.steps.tfrecord");
+    let (size, run) = (file.len() / 3, |bytes| Framing::TfRecord.run(bytes, 0, u64::MAX, 9));
+    assert_eq!(file, checks::record(&data("traces/small.step_stats.pb")).repeat(3));
+    assert_eq!((run(&file).count, run(&file).end), (3, file.len()));
+    let cut = Run { end: 2 * size, count: 2, stop: Stop::More, size: size as u64 };
+    assert_eq!(run(&file[..file.len() - 1]), cut);
+    assert_eq!(Framing::TfRecord.run(&file, 0, 100, 9).stop, Stop::TooLarge);
+}
+
+#[test]
+fn tensorflows_dumps_give_its_bytes() {
+    let expected = data("traces/small.step_stats.pb");
+    let from_text = parse_text(&types::STEP_STATS, &text("traces/small.step_stats.pbtxt"));
+    let from_json = parse_json(&types::STEP_STATS, &text("traces/small.step_stats.json"));
+    assert_eq!([from_text.unwrap().bytes, from_json.unwrap().bytes], [expected.clone(), expected]);
+}
+
+fn on_mutations(seed: &[u8], check: fn(&[u8])) {
+    let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+    let mut random = |below: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % below
+    };
+    for _ in 0..500 {
+        let mut bytes = seed.to_vec();
+        for _ in 0..random(3) {
+            bytes[random(seed.len())] ^= 1 << random(8);
+        }
+        check(&bytes);
+    }
+}
+
+#[test]
+fn mutated_messages() {
+    let gpu = parse_text(&types::STEP_STATS, &text("dialects/context_lanes.pbtxt")).unwrap();
+    for seed in [data("traces/small.step_stats.pb"), gpu.bytes] {
+        on_mutations(&seed, checks::views);
+        on_mutations(&seed, checks::columns);
+        on_mutations(&[&[1], &seed[..]].concat(), checks::framing);
+    }
+}
+
+#[test]
+fn mutated_dumps() {
+    for name in ["small.step_stats.json", "small.step_stats.pbtxt", "session.config.pbtxt"] {
+        on_mutations(&data(&format!("traces/{name}")), checks::dumps);
+    }
+}

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_report_header():
+    import tfwire
+
+    return f"tfwire back end: {tfwire.backend}"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def the_back_end_is_the_one_asked_for():
+    import tfwire
+
+    assert tfwire.backend == os.environ.get("TFWIRE_BACKEND", tfwire.backend)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes bytes to a file in a temporary directory, and gives its path."""
+
+    def write_file(name, data):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return path
+
+    return write_file

@@ -1,0 +1,117 @@
+import functools
+import os
+import signal
+
+import distributed
+import pandas as pd
+import pytest
+from support import files
+from support.datasets import TABLES, assert_holds
+from support.files import SMALL, tfrecord
+from support.made_up import numbered
+from support.running import cli, cli_json
+
+import tfwire
+import tfwire.dask
+from tfwire._tables import ingest
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "processes": True,
+        "host": "127.0.0.1",
+        "scheduler_port": 0,
+    }
+    quiet = {
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "worker_dashboard_address": None,
+    }
+    with (
+        distributed.LocalCluster(**options, **quiet) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def logs(write, monkeypatch):
+    monkeypatch.setattr(ingest, "split", functools.partial(ingest.split, split_bytes=5000))
+    write("logs/b.zst", files.CLUSTER.read_bytes())
+    return write("logs/a", tfrecord(*[SMALL] * 20)).parent
+
+
+def assert_same_frame(frame, source, client, **options):
+    expected = tfwire.scan(source, **options).to_pandas()
+    pd.testing.assert_frame_equal(
+        frame.compute(scheduler=client).reset_index(drop=True), expected, check_dtype=False
+    )
+
+
+def test_a_partition_per_split(client, logs, tmp_path):
+    for table in TABLES:
+        frame = tfwire.dask.scan(logs, table, split_bytes=5000)
+        assert frame.npartitions == 7 + 1
+        assert_same_frame(frame, logs, client, table=table)
+    frame = tfwire.dask.scan([logs, SMALL])
+    assert frame.groupby("kind")["row"].count().compute(scheduler=client).to_dict() == {
+        "op": 21 * 14 + 385,
+        "transfer": 80,
+    }
+    assert len(tfwire.dask.scan(b"").compute(scheduler=client)) == 0
+    cli("ingest", logs, "-o", tmp_path / "out")
+    assert_same_frame(
+        tfwire.dask.scan(tmp_path / "out", columns=["op", "row"]),
+        logs,
+        client,
+        columns=["op", "row"],
+    )
+
+
+@pytest.mark.filterwarnings("ignore::tfwire.DataLossWarning")
+def test_splits_agree_with_a_scan_on_damage(write):
+    data = tfrecord(*map(numbered, range(6)))
+    for at in range(0, len(data), 7):
+        path = write(f"{at}", data[:at] + b"\xff" + data[at + 1 :])
+        frame = tfwire.dask.scan(
+            path, columns=["record", "node_name"], split_bytes=150, on_damage="skip"
+        )
+        assert_same_frame(frame, path, "sync", columns=["record", "node_name"], on_damage="skip")
+
+
+def test_ingest_on_a_cluster(client, logs, tmp_path):
+    command = ("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
+    assert cli_json(*command)["rows"] == 20 * 14 + 465
+    assert_holds(tmp_path / "out", logs)
+    with (logs / "a").open("ab") as file:
+        file.write(tfrecord(SMALL) + bytes(30) + tfrecord(SMALL))
+    assert "30 bytes skipped" in cli(*command).err
+    (logs / "a").touch()
+    assert cli_json(*command[:4])["rows"] == 0
+    with pytest.warns(tfwire.DataLossWarning):
+        assert_holds(tmp_path / "out", logs, on_damage="skip")
+
+
+def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
+    marker = str(tmp_path / "killed")
+
+    def die_once_with_files_half_written():
+        from tfwire._tables import parts
+
+        finish = parts._TableFile.finish
+
+        def finish_or_die(self, part):
+            finish(self, part)
+            if part.end > 6 and not os.path.exists(marker):
+                open(marker, "w").close()
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        parts._TableFile.finish = finish_or_die
+
+    client.run(die_once_with_files_half_written)
+    cli("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
+    assert os.path.exists(marker)
+    assert_holds(tmp_path / "out", logs)
