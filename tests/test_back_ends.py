@@ -202,7 +202,8 @@ def test_the_core_needs_only_the_standard_library(tmp_path, backend):
         sys.path[:] = [path for path in sys.path if "site-packages" not in path] + [sys.argv[1]]
         from tfwire._cli.main import main
         trace = sys.argv[2]
-        for command in (["info"], ["cat"], ["convert", "-o", "a.json.gz"], ["timeline", "-o", "t.json"]):
+        convert, timeline = ["convert", "-o", "a.json.gz"], ["timeline", "-o", "t.json"]
+        for command in (["info"], ["cat"], convert, timeline):
             assert main([*command, trace]) == 0
         assert main(["summary", trace]) == 2
     """

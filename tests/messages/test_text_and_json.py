@@ -156,7 +156,8 @@ def test_old_names_keep_their_values():
     expected = tfwire.MemoryStats(
         temp_memory_size=1, persistent_memory_size=2, persistent_tensor_alloc_ids=[-1]
     )
-    text = "host_temp_memory_size: 1 host_persistent_memory_size: 2 host_persistent_tensor_alloc_ids: -1"
+    text = "host_temp_memory_size: 1 host_persistent_memory_size: 2"
+    text += " host_persistent_tensor_alloc_ids: -1"
     document = {
         "hostTempMemorySize": "1",
         "host_persistent_memory_size": 2,

@@ -150,14 +150,18 @@ def test_a_long_loop_leaks_nothing():
             for step in tfwire.read(data[:-1], on_damage="skip"):
                 rows = step.stats.dev_stats[0].node_stats
                 str(rows[-1]), rows[::2], step.stats.dev_stats[0].thread_names, list(rows)
-            for bad in (lambda: rows[99], lambda: list(tfwire.read(data[:-1])), lambda: tfwire.StepStats.from_json("{"), lambda: tfwire.Event.FromString(data)):
+            for bad in (
+                lambda: rows[99], lambda: list(tfwire.read(data[:-1])),
+                lambda: tfwire.StepStats.from_json("{"), lambda: tfwire.Event.FromString(data),
+            ):
                 try:
                     bad()
                 except (IndexError, tfwire.Error):
                     pass
         def usage():
             gc.collect()
-            return sys.getallocatedblocks(), sys.getrefcount(tfwire.NodeExecStats), int(open("/proc/self/statm").read().split()[1])
+            pages = int(open("/proc/self/statm").read().split()[1])
+            return sys.getallocatedblocks(), sys.getrefcount(tfwire.NodeExecStats), pages
         # The first round fills the interpreter's caches.
         for _ in range(2):
             before = usage()

@@ -101,7 +101,7 @@ def payloads(data):
 
 @cache
 def google_steps(path):
-    """The record, step, tag and StepStats of each step of a sample, as Google's runtime reads it."""
+    """The record, step, tag and StepStats of each step of a sample, by Google's runtime."""
     from google.protobuf import proto
 
     path = next(path.iterdir()) if path.is_dir() else path

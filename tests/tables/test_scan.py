@@ -40,12 +40,10 @@ def own_columns(table, row):
             "op": None if is_transfer else label.split(" = ")[1].split("(")[0],
             "kind": "transfer" if is_transfer else "op",
             "duplicate": False,
-            **{
-                "start_ns": start,
-                "duration_ns": done,
-                "compute_ns": end - begin,
-                "scheduled_ns": scheduled,
-            },
+            "start_ns": start,
+            "duration_ns": done,
+            "compute_ns": end - begin,
+            "scheduled_ns": scheduled,
             "thread_id": row.thread_id,
             "output_bytes": sum(
                 o.tensor_description.allocation_description.requested_bytes for o in row.output
@@ -124,7 +122,8 @@ def test_dialects(name):
 
 
 def test_a_real_gpu_trace_counts_its_kernels_once():
-    query = "select kind, sum(duration_ns), sum(transfer_bytes) from nodes where not duplicate and kind != 'op' group by kind order by kind"
+    query = """select kind, sum(duration_ns), sum(transfer_bytes) from nodes
+        where not duplicate and kind != 'op' group by kind order by kind"""
     connection = tfwire.connect(shared("public", "gpu_2017_run_meta"))
     assert connection.sql(query).fetchall() == [
         ("copy", 6000, 112 + 384),
@@ -325,7 +324,8 @@ def test_a_pipe_is_scanned_once_and_queried_often():
     with pytest.raises(ValueError, match="only once"):
         lazy.to_arrow()
     connection = tfwire.connect(files.Drip(SMALL, 99))
-    query = "select count(*) from nodes a join nodes b using (source, record, row) semi join outputs using (source, record, row)"
+    query = """select count(*) from nodes a join nodes b using (source, record, row)
+        semi join outputs using (source, record, row)"""
     expected = sum(
         bool(row.output) for row in google("StepStats").FromString(SMALL).dev_stats[0].node_stats
     )
@@ -373,7 +373,8 @@ def test_ctrl_c_stops_a_scan(write):
 def test_memory_stays_flat(write):
     script = (
         ENDLESS
-        + "print(sum(map(len, pyarrow.RecordBatchReader.from_stream(lazy))), open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+        + "print(sum(map(len, pyarrow.RecordBatchReader.from_stream(lazy))))\n"
+        + "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     path = write(
         "step",

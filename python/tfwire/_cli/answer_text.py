@@ -16,7 +16,8 @@ def summary(result: analysis.Summary, by: str) -> None:
     times = result.step_ns
     say(f"{plural(result.steps, 'step')}, {plural(result.rows, 'row')}")
     say(
-        f"Step time: median {duration(times.median)}, p95 {duration(times.p95)}, max {duration(times.max)}"
+        f"Step time: median {duration(times.median)}, p95 {duration(times.p95)}, "
+        f"max {duration(times.max)}"
     )
     kinds = ", ".join(f"{title} {duration(time)}" for title, time in time_by_category(result))
     say(f"Summed time, where rows may overlap: {kinds or 'none'}")
@@ -60,7 +61,8 @@ def memory(result: analysis.Memory) -> None:
     for peak in result.allocators:
         print(shortened(inert(f"{peak.allocator} on {peak.device}"), WIDTH))
         say(
-            f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), {duration(peak.offset_ns)} into step {peak.step}"
+            f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), "
+            f"{duration(peak.offset_ns)} into step {peak.step}"
         )
         holders = (
             (h.name, size(h.bytes), percent(h.bytes / (peak.peak_bytes or 1))) for h in peak.holders

@@ -137,7 +137,8 @@ def register(commands: Any) -> None:
         type=shared.share,
         default=DEFAULT_THRESHOLD,
         metavar="SHARE",
-        help="the growth of a node that matters, as a share of all nodes' time, such as 0.05 or 5%% (default: %(default)s)",
+        help="the growth of a node that matters, as a share of all nodes' time, "
+        "such as 0.05 or 5%% (default: %(default)s)",
     )
     parser.add_argument(
         "--step-threshold",

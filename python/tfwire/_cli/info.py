@@ -53,7 +53,8 @@ def _print(inventory: Inventory) -> None:
             + f" of {inventory.message}" * (inventory.message not in (None, "Event"))
         ]
         what += filter(
-            None, [inventory.compression, inventory.bytes and _display.size(inventory.bytes)]
+            None,
+            [inventory.compression, _display.size(inventory.bytes) if inventory.bytes else None],
         )
         counts = (
             (inventory.records, "record"),
@@ -69,7 +70,8 @@ def _print(inventory: Inventory) -> None:
             say(f"and {len(devices) - _LISTED_DEVICES:,} more, which --json lists", "  ")
     for error, size in inventory.damage:
         say(
-            f"damage: {size} bytes lost at byte {error.offset}, record {error.record}: {error.reason}",
+            f"damage: {size} bytes lost at byte {error.offset}, record {error.record}: "
+            f"{error.reason}",
             "  ",
         )
     if inventory.note:
@@ -111,7 +113,8 @@ def info(arguments: shared.Arguments) -> None:
             _print(each)
         if len(inventories) != 1:
             others = len(inventories) - len(shown)
-            total = f"{_display.plural(len(shown), 'file')}, {_display.plural(steps, 'step')}, {_display.plural(rows, 'row')}"
+            counts = (len(shown), "file"), (steps, "step"), (rows, "row")
+            total = ", ".join(_display.plural(*count) for count in counts)
             say(
                 f"In all: {total}"
                 + f"; passed over {_display.plural(others, 'other file')}" * bool(others)

@@ -22,7 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tfwire",
         description="Read TensorFlow's execution traces (StepStats), with no TensorFlow installed.",
-        epilog="Exit status: 0 done, 1 diff found a regression, 2 bad usage or input. Example: tfwire summary logs/",
+        epilog="Exit status: 0 done, 1 diff found a regression, 2 bad usage or input. "
+        "Example: tfwire summary logs/",
     )
     parser.add_argument(
         "--version", action="version", version=f"tfwire {VERSION} ({NAME} back end)"

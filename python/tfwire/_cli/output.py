@@ -34,15 +34,13 @@ def shortened(text: str, width: int) -> str:
     return short
 
 
-def print_table(
-    alignments: str, header: Sequence[str], rows: Iterable[Sequence[object]], *, fits: bool = True
-) -> None:
-    """`alignments` has `<` or `>` for each column. If it `fits`, the widest `<` columns give way."""
+def print_table(alignments: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """`alignments` has `<` or `>` for each column. The widest `<` columns give way to fit."""
     cells = [[inert(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    widths = [min(width, WIDTH) for width in widths] if fits else widths
+    widths = [min(width, WIDTH) for width in widths]
     flexible = [index for index, alignment in enumerate(alignments) if alignment == "<"]
-    while fits and flexible and sum(widths) + len(_GAP) * (len(widths) - 1) > WIDTH:
+    while flexible and sum(widths) + len(_GAP) * (len(widths) - 1) > WIDTH:
         widest = max(flexible, key=widths.__getitem__)
         if widths[widest] <= _NARROWEST:
             break

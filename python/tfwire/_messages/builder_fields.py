@@ -151,7 +151,7 @@ class MutableMap(MapLike, MutableMapping[_K, _V], Generic[_K, _V]):
         self._owner._touch()
         del self._items[checked(self._keys, key)]
 
-    def pop(self, key: _K, *default: Any) -> Any:  # type: ignore[override]
+    def pop(self, key: _K, *default: Any) -> Any:
         """Removes a key and gives its value; for a missing key, the default or KeyError."""
         return super().pop(key) if key in self else dict[_K, _V]().pop(key, *default)
 

@@ -76,7 +76,7 @@ class MapLike(Mapping):  # type: ignore[type-arg]
 
     def get(self, key: Any, default: Any = None) -> Any:
         """The value of a key that is there, else `default`."""
-        return self[key] if key in self else default
+        return self[key] if key in self._items else default
 
     def __repr__(self) -> str:
         return repr(dict(self))

@@ -128,7 +128,7 @@ class _Detector:
         return self._best([(layout, ranges[layout.format]) for layout in layouts])
 
     def _plain_delimited(self) -> Layout | None:
-        """Judges by one flawless record where that is safe, so that a live pipe is not kept waiting."""
+        """Judges by one flawless record where that is safe, so a live pipe is not kept waiting."""
         first = next(_delimited_ranges(self._head), None)
         if first and first[1] < _HEAD_BYTES and self._head[0] not in FIRST_TAGS:
             self._look(first[1])

@@ -57,7 +57,7 @@ def message_of(dump: bytes) -> str | None:
 
 
 def _step_starts(data: bytes, at: int) -> Iterator[int]:
-    """Where `step_stats` stands outside strings and comments. No field below the top has this name."""
+    """Where `step_stats` stands outside strings and comments. Only a top field has this name."""
     for found in _TEXT_BREAK.finditer(data, at):
         if found.start() < at:
             continue

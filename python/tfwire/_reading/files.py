@@ -53,6 +53,7 @@ class TraceFile:
     ) -> None:
         self.source = source
         self._file: IO[bytes] | None = None
+        self.layout: Layout | None
         self.layout, offset, record = start or (None, 0, 0)
         self.compression: str | None = None
         self._decompressor: Decompressor | None = None

@@ -168,7 +168,7 @@ class Follower:
                 self._fixed.append(each)
 
     def _look(self) -> list[_Followed]:
-        started, present = time.process_time(), {}
+        started, present = time.process_time(), dict[str, File]()
         for item in self._items:
             try:
                 found = (

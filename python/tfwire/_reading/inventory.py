@@ -19,7 +19,7 @@ _SHOWN_EXPLANATIONS = 5
 
 @dataclass
 class Inventory:
-    """One file. `format` is None if it is empty or not a trace, and `note` says why it has no rows."""
+    """One file. `format` is None if it is empty or no trace. `note` says why it has no rows."""
 
     source: str
     bytes: int | None = None
@@ -62,9 +62,11 @@ class Inventory:
 
     def _why_empty(self) -> str:
         if self.steps:
-            reason = "Its StepStats have no rows, like the placeholder that add_graph writes in PyTorch and tensorboardX."
+            reason = "Its StepStats have no rows, like the placeholder that add_graph writes"
+            reason += " in PyTorch and tensorboardX."
         elif self.untimed:
-            reason = "It holds graphs and no timings, as TensorFlow 2's trace_export and eager RunMetadata do."
+            reason = "It holds graphs and no timings, as TensorFlow 2's trace_export"
+            reason += " and eager RunMetadata do."
         elif self.damage:
             return "No step survived the damage."
         elif self.format == "events":

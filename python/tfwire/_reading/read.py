@@ -44,7 +44,7 @@ def read(
         source: A path, directory, glob or URL; bytes; a binary file object; a StepStats or a
             RunMetadata; or a list of these.
         format: Overrides the format that the content shows.
-        message: `StepStats` or `RunMetadata`, as a class or a name. Overrides what the content shows.
+        message: `StepStats` or `RunMetadata`, as a class or a name. Also overrides the content.
         on_damage: "raise" yields all that came before the damage and then raises a DecodeError.
             "skip" warns with a DataLossWarning and goes on at the next good record.
         max_record_bytes: A larger record is a LimitError.

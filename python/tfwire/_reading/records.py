@@ -132,7 +132,7 @@ class TfRecordCutter(_RecordCutter):
         window = self._window
         start, header = window.offset, window.peek(HEADER_BYTES)
         self.record += stop != BAD_HEADER
-        # If bytes were dropped or inserted, the length is stale, and good records may lie within it.
+        # If bytes were dropped or inserted, the length is stale and may span good records.
         if stop == BAD_PAYLOAD:
             window.fill(size + HEADER_BYTES)
             following = window.data[window.at + size : window.at + size + HEADER_BYTES]
@@ -167,7 +167,7 @@ class DelimitedCutter(_RecordCutter):
         return DecodeError, "a record's length does not fit what follows it"
 
     def _is_record(self, ahead: int) -> bool:
-        """Whether a record that is not empty, and is not followed by rubbish, lies this far ahead."""
+        """Whether a record that is not empty, nor followed by rubbish, lies this far ahead."""
         window = self._window
         window.fill(ahead + 3 * self._LENGTH_BYTES)
         try:

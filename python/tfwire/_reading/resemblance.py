@@ -49,7 +49,7 @@ class Resemblance:
 
     @property
     def is_plausible(self) -> bool:
-        """Random bytes often begin with a field or two, and an unknown one that swallows the rest."""
+        """Random bytes often begin with a field or two, then an unknown one that takes the rest."""
         is_excused = not (self._faults or (self._unknown and (self._is_cut or self.support < 3)))
         return self.score >= _CONVINCING or (self.score > 0 and is_excused)
 

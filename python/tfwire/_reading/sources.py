@@ -248,13 +248,13 @@ def expand(source: SourceLike, *, may_match_nothing: bool = False) -> list[Sourc
                 sources.append(previous := Messages(unnamed("messages"), []))
             previous.messages.append(item)
         else:
-            kinds = "a path, a URL, bytes, a binary file, a StepStats, a RunMetadata, or a list of these"
+            kinds = "a path, a URL, bytes, a binary file, a StepStats, a RunMetadata, or a list"
             raise TypeError(f"a source is {kinds}, not {type_name(item) or type(item).__name__}")
     return sources
 
 
 def rereadable(sources: Iterable[Source]) -> list[Source]:
-    """The same sources, each once, with pipes copied to files that last as long as the list's items."""
+    """The same sources, each once, with each pipe copied to a file that lasts as its item does."""
     import shutil
     import tempfile
     import weakref

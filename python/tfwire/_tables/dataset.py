@@ -18,6 +18,7 @@ from tfwire._extras import require
 from tfwire._reading.inventory import Inventory
 from tfwire._reading.pieces import Damage, Reporter
 from tfwire._reading.sources import Dataset, File
+from tfwire._tables.batches import Batch, Selections
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"tfwire.format_version"
@@ -61,7 +62,7 @@ def open_parquet(file: File) -> Iterator[Any]:
             opened = parquet.ParquetFile(raw, page_checksum_verification=True)
             version = (opened.metadata.metadata or {}).get(VERSION_KEY, b"none").decode()
             if version != str(FORMAT_VERSION):
-                reason = f"its dataset format version is {version}, and this tfwire reads {FORMAT_VERSION}"
+                reason = f"its format version is {version}, and this tfwire reads {FORMAT_VERSION}"
                 raise FormatError(reason, file.name)
             yield opened
         except (pa.ArrowInvalid, OSError) as error:
@@ -97,6 +98,15 @@ def part_batches(file: File, names: Sequence[str], reporter: Reporter) -> Iterat
         raise
     except DecodeError as error:
         reporter.report(Damage(error, file.status()[0] or 0))
+
+
+def dataset_batches(
+    dataset: Dataset, selections: Selections, reporter: Reporter
+) -> Iterator[Batch]:
+    """All of one table, and then all of the next."""
+    for table, names in selections.items():
+        for file in part_files(dataset, table):
+            yield from ((table, batch) for batch in part_batches(file, names, reporter))
 
 
 def dataset_inventory(dataset: Dataset, reporter: Reporter) -> Inventory:

@@ -35,8 +35,8 @@ class Outcome:
 
 def _identity(file: File) -> str:
     if file.is_copy:
-        with file.open() as raw:
-            return f"{file.name}:{hashlib.file_digest(raw, 'sha256').hexdigest()}"  # type: ignore[arg-type]
+        with open(file.location, "rb") as raw:
+            return f"{file.name}:{hashlib.file_digest(raw, 'sha256').hexdigest()}"
     return file.location if file.is_remote else os.path.realpath(file.location)
 
 

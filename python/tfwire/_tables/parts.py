@@ -85,7 +85,7 @@ class Stager(NamedTuple):
     """Writes the parts of one source. It pickles, so that it can run on a worker."""
 
     directory: Path
-    # The source's identity and name, the record and digest to start from, and the signature for the last part.
+    # The source, the record and digest to start from, and the signature for the last part.
     template: Part
 
     def stage(self, pieces: Iterable[Piece], reporter: Reporter, threads: int) -> Iterator[Staged]:

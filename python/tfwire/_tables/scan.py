@@ -47,16 +47,13 @@ def source_batches(
 ) -> Iterator[Batch]:
     """The batches of traces and of datasets, reading each source once."""
     for is_dataset, group in groupby(sources, lambda source: isinstance(source, Dataset)):
+        alike = list(group)
         if not is_dataset:
-            pieces = stream_pieces(group, options, progress)
+            pieces = stream_pieces(alike, options, progress)
             yield from tabulate(pieces, selections, reporter, checked_threads(threads))
-        for source in group:
-            assert isinstance(source, Dataset)
-            for table, names in selections.items():
-                for file in dataset.part_files(source, table):
-                    yield from (
-                        (table, batch) for batch in dataset.part_batches(file, names, reporter)
-                    )
+        for source in alike:
+            if isinstance(source, Dataset):
+                yield from dataset.dataset_batches(source, selections, reporter)
 
 
 def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
@@ -108,7 +105,7 @@ class Scan:
         return arrow_schema(self._names)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
-        """A fresh stream of bounded batches. An error reaches its consumer as that library's own."""
+        """A fresh stream of bounded batches. Its consumer raises errors as its own type."""
         return self._export(self._batches())
 
     def to_arrow(self) -> Any:
@@ -126,7 +123,7 @@ class Scan:
         return polars.DataFrame(_Stream(self._export(iter(list(self._batches())))))
 
     def __repr__(self) -> str:
-        return f"<tfwire.Scan of {self._table}({', '.join(self._names)}) in {len(self._sources)} sources>"
+        return f"<tfwire.Scan of {self._table}({', '.join(self._names)})>"
 
 
 class _Stream:

@@ -88,7 +88,8 @@ class Writer:
         overwrite: bool = False,
     ) -> None:
         path = resolve_target(target) if isinstance(target, (str, os.PathLike)) else None
-        named_format, named_compression = layout_for_name(str(path or getattr(target, "name", "")))
+        name: object = getattr(path or target, "name", "")
+        named_format, named_compression = layout_for_name(str(name))
         self._format: Format = one_of("format", format or named_format, FORMATS)
         codec = one_of("compression", compression or named_compression, COMPRESSIONS)
         self._message = message_name(message)

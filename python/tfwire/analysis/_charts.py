@@ -10,7 +10,7 @@ import heapq
 from typing import Any
 
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, HoverTool, Range1d
+from bokeh.models import ColumnDataSource, HoverTool
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 
@@ -118,7 +118,7 @@ def timeline(rows: list[Row], chain: list[int]) -> Any:
         }
     )
     chart = _figure("time in the step (ms)", "", min(110 + 26 * height, 900))
-    chart.y_range = Range1d(max(height, 1), 0)
+    chart.y_range.update(flipped=True, start=max(height, 1), end=0)
     chart.yaxis.visible = chart.ygrid.visible = False
     bars = chart.hbar(
         y="y", left="left", right="right", height=0.85, color="color", line_width=0.4, source=data

@@ -9,6 +9,7 @@ from functools import lru_cache
 from tfwire.analysis._rows import Graph, Lanes, Row, inputs_of
 
 _quote = lru_cache(maxsize=1 << 15)(json.dumps)
+_FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
 
 
 @lru_cache(maxsize=1 << 15)
@@ -20,22 +21,34 @@ def _description(name: str, op: str | None, kind: str, label: str) -> str:
     elif label:
         arguments["label"] = label
     title = op or ("RecvTensor" if kind == "transfer" else name)
-    return f'"name":{_quote(title)},"cat":"{kind}","args":{json.dumps(arguments, separators=(",", ":"))[:-1]}'
+    unclosed = json.dumps(arguments, separators=(",", ":"))[:-1]
+    return f'"name":{_quote(title)},"cat":"{kind}","args":{unclosed}'
+
+
+@lru_cache(maxsize=1 << 12)
+def _lane(pid: int, lane: int) -> str:
+    return f'"pid":{pid},"tid":{lane + 1},"ts":'
+
+
+def _micros(nanoseconds: int) -> str:
+    """Exact, and quicker than printing a float."""
+    return f"{nanoseconds // 1000}{_FRACTIONS[nanoseconds % 1000]}"
 
 
 class ChromeTrace:
-    """Times are written in microseconds since `origin`, since a double would round epoch nanoseconds."""
+    """Times are microseconds since `origin`, since a double would round epoch nanoseconds."""
 
     def __init__(self, write: Callable[[str], object], origin: int, has_arrows: bool) -> None:
         self._write, self._origin, self._has_arrows = write, origin, has_arrows
         self._tracks: dict[str, tuple[int, Lanes]] = {}
-        self._arrows = 0
+        self._arrow_count = 0
         self._separator = "\n"
         write('{"displayTimeUnit":"ns","traceEvents":[')
 
     def _emit(self, events: list[str]) -> None:
         if events:
-            self._write(self._separator + ",\n".join(events))
+            self._write(self._separator)
+            self._write(",\n".join(events))
             self._separator = ",\n"
 
     def _track(self, device: str) -> tuple[int, Lanes]:
@@ -51,38 +64,39 @@ class ChromeTrace:
 
     def add_step(self, step: int, rows: list[Row]) -> None:
         """The rows come by ascending start."""
-        origin, events, places = self._origin, [], []
+        origin, tracks, events, lanes, starts = self._origin, self._tracks, [], [], []
+        ending = f',"step":{step}}}}}'
         for start, end, device, name, op, kind, label, _ in rows:
-            pid, lanes = self._tracks.get(device) or self._track(device)
-            place = f'"pid":{pid},"tid":{lanes.place(start, end) + 1},"ts":'
-            places.append((place, f"{place}{(start - origin) / 1000}"))
-            events.append(
-                f'{{"ph":"X",{places[-1][1]},"dur":{(end - start) / 1000},{_description(name, op, kind, label)},"step":{step}}}}}'
-            )
-        if self._has_arrows:
-            events += self._arrow_events(rows, places)
+            pid, own = tracks.get(device) or self._track(device)
+            lanes.append(lane := _lane(pid, own.place(start, end)))
+            starts.append(place := lane + _micros(start - origin))
+            details = _description(name, op, kind, label)
+            events.append(f'{{"ph":"X",{place},"dur":{_micros(end - start)},{details}{ending}')
         self._emit(events)
+        if self._has_arrows:
+            self._emit(self._arrows(rows, lanes, starts))
 
-    def _arrow_events(self, rows: list[Row], places: list[tuple[str, str]]) -> Iterable[str]:
-        graph = Graph(rows)
+    def _arrows(self, rows: list[Row], lanes: list[str], starts: list[str]) -> list[str]:
+        """Each end of an arrow must lie inside its slice, and the first before the second."""
+        producers, origin, events = Graph(rows).producers, self._origin, []
+        lasts = [end - 1 if end > start else start for start, end, *_ in rows]
+        exits = [lane + _micros(last - origin) for lane, last in zip(lanes, lasts, strict=True)]
+        number = self._arrow_count
         for index, row in enumerate(rows):
-            for producer in graph.producers(index):
-                # Each end of an arrow must lie inside its slice, and the first before the second.
-                source = rows[producer]
-                leaves = max(source.start, min(source.end - 1, row.start))
-                if leaves > row.start and leaves >= row.end:
-                    continue
-                arrival = (
-                    places[index][1]
-                    if leaves <= row.start
-                    else f"{places[index][0]}{(leaves - self._origin) / 1000}"
+            for producer in producers(index):
+                tail, head = exits[producer], starts[index]
+                if lasts[producer] > row[0]:
+                    moment = max(rows[producer].start, row.start)
+                    if moment > lasts[index]:
+                        continue
+                    tail, head = (lanes[i] + _micros(moment - origin) for i in (producer, index))
+                number += 1
+                events.append(
+                    f'{{"ph":"s","id":{number},"name":"input","cat":"flow",{tail}}},\n'
+                    f'{{"ph":"f","bp":"e","id":{number},"name":"input","cat":"flow",{head}}}'
                 )
-                self._arrows += 1
-                shared = f'"id":{self._arrows},"name":"input","cat":"flow"'
-                yield (
-                    f'{{"ph":"s",{shared},{places[producer][0]}{(leaves - self._origin) / 1000}}},\n'
-                    f'{{"ph":"f","bp":"e",{shared},{arrival}}}'
-                )
+        self._arrow_count = number
+        return events
 
     def add_memory(self, changes: Iterable[tuple[str, str, int, int]]) -> None:
         """Draws one step's allocation records, each a device, allocator, time and signed size."""
@@ -93,7 +107,7 @@ class ChromeTrace:
         events = []
         for (time, device, allocator), size in sorted(sums.items()):
             level = levels[device, allocator] = levels.get((device, allocator), 0) + size
-            place = f'"pid":{self._track(device)[0]},"ts":{max(time - self._origin, 0) / 1000}'
+            place = f'"pid":{self._track(device)[0]},"ts":{_micros(max(time - self._origin, 0))}'
             events.append(
                 f'{{"ph":"C","name":{_quote(allocator)},"cat":"memory",{place},"args":{{"bytes":{level}}}}}'
             )

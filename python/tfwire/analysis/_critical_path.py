@@ -56,13 +56,15 @@ class TypicalStep:
 def typical_step(store: Store) -> TypicalStep | None:
     """None if no step has rows with usable starts."""
     candidates = store.run("""
-        select trace, step, first_ns, wall_ns from steps semi join counted using (trace) where wall_ns is not null
+        select trace, step, first_ns, wall_ns from steps semi join counted using (trace)
+        where wall_ns is not null
         qualify row_number() over (order by wall_ns, trace) = (count(*) over () + 1) // 2""")
     if not candidates:
         return None
     trace, step, first, wall = candidates[0]
     rows = store.run(
-        """select start_ns::hugeint - $2 as start, start + greatest(duration_ns, 0), device, name, op, kind, timeline_label,
+        """select start_ns::hugeint - $2 as start, start + greatest(duration_ns, 0),
+            device, name, op, kind, timeline_label,
             scheduled_ns::hugeint - $2
         from counted where trace = $1 and start between 0 and $3 order by start, "row" """,
         trace,
@@ -85,7 +87,7 @@ def find_chain(rows: list[Row]) -> list[int]:
     while candidates:
         current = max(candidates, key=lateness)
         chain[current] = None
-        blockers = graph.blockers(current) or [graph.enabler(current)]
+        blockers: list[int | None] = [*graph.blockers(current)] or [graph.enabler(current)]
         candidates = [index for index in blockers if index is not None and index not in chain]
     return list(reversed(chain))
 

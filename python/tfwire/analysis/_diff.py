@@ -64,7 +64,7 @@ class Diff:
 
 
 class _Spread(NamedTuple):
-    """A node's time per step: about its lower quartile, its median, and about its upper quartile."""
+    """A node's time per step: its lower quartile, median and upper quartile."""
 
     low: int
     median: float
@@ -78,15 +78,18 @@ _Node = tuple[str, str]
 class _Run:
     def __init__(self, source: SourceLike, selection: Selection) -> None:
         # Devices are not told apart, since stream numbers change from run to run.
-        sums = "select name, category, sum(duration_ns) as value from counted where kind != 'host' group by trace, name, category"
+        sums = """select name, category, sum(duration_ns) as value from counted
+            where kind != 'host' group by trace, name, category"""
         # With five steps or fewer, the quartiles are the extremes.
         quartile = "greatest(n - 2, 0) // 4"
         with Store.of(Input(source, selection)) as store:
             self.steps: int = store.one("select count(*) from steps")[0]
             self.step_ns = step_times(store).median
             found = store.run(f"""
-                select name, category, {at_rank(quartile)}, {quantile(0.5)}, {at_rank(f"n - 1 - {quartile}")}, any_value(n)
-                from {ranked(sums, "name, category")} group by name, category order by name, category""")
+                select name, category, {at_rank(quartile)}, {quantile(0.5)},
+                    {at_rank(f"n - 1 - {quartile}")}, any_value(n)
+                from {ranked(sums, "name, category")}
+                group by name, category order by name, category""")
         self.nodes: dict[_Node, _Spread] = {
             (name, kind): _Spread(*spread) for name, kind, *spread in found
         }

@@ -9,7 +9,10 @@ from tfwire._reading.sources import SourceLike
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._store import Store
 
-_COVERAGE = "This covers only what the step itself allocated, not variables and other buffers that were already there."
+_COVERAGE = (
+    "This covers only what the step itself allocated, "
+    "not variables and other buffers that were already there."
+)
 _NO_RECORDS = (
     "There are no allocation records here, so the peak is unknown. TensorFlow writes them under "
     "FULL_TRACE, from version 1.4."
@@ -59,15 +62,18 @@ def find_peaks(store: Store, top: int) -> list[tuple[int, AllocatorPeak]]:
     """Each peak of rows that are loaded, with its trace."""
     store.run(f"""
         create table peaks as select device, allocator, unnest(
-            arg_max({{'trace': trace, 'time_ns': time_ns, 'level': level}}, (level, -trace, -time_ns))
+            arg_max(struct_pack(trace, time_ns, level), (level, -trace, -time_ns))
         ) from ({LEVELS}) group by device, allocator""")
     holders = store.run(
         """
         select a.device, a.allocator, node_name, sum(bytes) as held from allocations a join peaks p
-            on (a.trace, a.device, a.allocator) = (p.trace, p.device, p.allocator) and a.time_ns <= p.time_ns
+            on a.trace = p.trace and a.device = p.device and a.allocator = p.allocator
+            and a.time_ns <= p.time_ns
         where regexp_matches(node_name, getvariable('node_pattern'))
         group by a.device, a.allocator, node_name having held > 0
-        qualify row_number() over (partition by a.device, a.allocator order by held desc, node_name) <= ?
+        qualify row_number() over (
+            partition by a.device, a.allocator order by held desc, node_name
+        ) <= ?
         order by held desc, node_name""",
         top,
     )
@@ -75,7 +81,8 @@ def find_peaks(store: Store, top: int) -> list[tuple[int, AllocatorPeak]]:
     for device, allocator, name, size in holders:
         held.setdefault((device, allocator), []).append(Holder(name, size))
     peaks = store.run("""
-        select trace, device, allocator, greatest(level, 0), step, time_ns, time_ns::hugeint - first_ns
+        select trace, device, allocator, greatest(level, 0), step, time_ns,
+            time_ns::hugeint - first_ns
         from peaks join steps using (trace) order by level desc, device, allocator""")
     return [
         (

@@ -22,7 +22,7 @@ _LISTED, _CURVES = 12, 4
 
 
 def _step_points(store: Store) -> list[tuple[int, int, float, int]]:
-    """For each run of neighbouring steps: the position and number of the first, the median and the longest."""
+    """For each run of steps: the position and number of the first, the median and the longest."""
     return store.run(f"""
         select min(position), arg_min(step, position), median(wall_ns::double), max(wall_ns) from (
             select step, wall_ns, row_number() over (order by trace) - 1 as position,
@@ -36,9 +36,11 @@ def _memory_curve(store: Store, trace: int, device: str, allocator: str) -> list
     return store.run(
         f"""
         select arg_max(elapsed, level), max(level) from (
-            select level, greatest(time_ns::hugeint - coalesce(first_ns, min(time_ns) over ()), 0) as elapsed,
+            select level,
+                greatest(time_ns::hugeint - coalesce(first_ns, min(time_ns) over ()), 0) as elapsed,
                 ntile({_POINTS}) over (order by time_ns) as bucket
-            from (from ({LEVELS}) where trace = ? and device = ? and allocator = ?) join steps using (trace)
+            from (from ({LEVELS}) where trace = ? and device = ? and allocator = ?)
+            join steps using (trace)
         ) group by bucket order by bucket""",
         trace,
         device,

@@ -5,18 +5,20 @@ from __future__ import annotations
 import heapq
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 DAY_NS = 86_400 * 10**9
 _INPUTS = re.compile(r" = \w+\((.*)\)", re.DOTALL)
 _SLOT = re.compile(r":[0-9]+\Z")
-# An input from another device names a Recv that has no row: `a/_1` in one process, `a_S3` across tasks.
+# An input from another device names a Recv with no row: `a/_1` in one process, `a_S3` across tasks.
 _RECV_SUFFIX = re.compile(r"(?:/_|_[A-Z])[0-9]+\Z")
 _ANY_NAME = "\0"
 # How many of the rows that ended next after a node became runnable may have made it so.
 _ENABLERS_TRIED = 64
+# Trying a few lanes in turn is quickest. Heaps keep the search of any others from being quadratic.
+_SCANNED_LANES = 8
 _GPU_KINDS = ("kernel", "copy")
 
 
@@ -37,7 +39,7 @@ class Row(NamedTuple):
 def off_clock_warning(count: int) -> Warning:
     """The one warning for all the rows whose starts cannot be trusted."""
     return UserWarning(
-        f"{count} rows are on another clock: their durations count, but they are left out of wall time"
+        f"{count} rows are on another clock: their durations count, but not toward wall time"
     )
 
 
@@ -58,18 +60,31 @@ class Graph:
 
     def __init__(self, rows: Sequence[Row]) -> None:
         self._rows = rows
-        self._ends = [row.end for row in rows]
-        # Lists of rows by ascending end: under a name and a device, and under a name and a kind.
-        self._runs: dict[tuple[str, str], list[int]] = {}
-        self._by_end = sorted(range(len(rows)), key=self._ends.__getitem__)
+        self._ends = [row[1] for row in rows]
+        # For each device, the position of each op that ran once, and None for those in loops.
+        self._ops: dict[str, dict[str, int | None]] = {}
+        for index, (_, _, device, name, _, kind, _, _) in enumerate(rows):
+            if kind == "op":
+                own = self._ops.get(device) or self._ops.setdefault(device, {})
+                own[name] = None if name in own else index
+
+    @cached_property
+    def _by_end(self) -> list[int]:
+        return sorted(range(len(self._rows)), key=self._ends.__getitem__)
+
+    @cached_property
+    def _runs(self) -> dict[tuple[str, str], list[int]]:
+        """Rows by ascending end: under a name and a place, and under a name and a kind."""
+        runs: dict[tuple[str, str], list[int]] = {}
         for index in self._by_end:
-            _, _, device, name, _, kind, _, _ = rows[index]
+            _, _, device, name, _, kind, _, _ = self._rows[index]
             if kind in _GPU_KINDS:
                 keys = (name, "gpu"), (_ANY_NAME, device)
             else:
                 keys = (name, device if kind == "op" else f"{kind} {device}"), (name, kind)
             for key in keys:
-                self._runs.setdefault(key, []).append(index)
+                runs.setdefault(key, []).append(index)
+        return runs
 
     def _latest(
         self, key: tuple[str, str], time: int, consumer: int, may_overlap: bool = True
@@ -93,7 +108,7 @@ class Graph:
 
     def _producer(self, name: str, index: int) -> int | None:
         row = self._rows[index]
-        if (name, row.device) in self._runs:
+        if name in self._ops[row.device]:
             return self._latest((name, row.device), row.start, index)
         while True:
             arrival = self._latest((name, f"transfer {row.device}"), row.start, index)
@@ -107,17 +122,25 @@ class Graph:
             if not found:
                 return None
 
-    def producers(self, index: int) -> Iterator[int]:
+    def producers(self, index: int) -> list[int]:
         """The rows whose results this one used; for a kernel, the op that launched it."""
-        row = self._rows[index]
-        if row.kind == "op":
-            found = [self._producer(name, index) for name in _input_nodes(row.label)]
-        elif row.kind == "transfer":
+        start, end, device, name, _, kind, label, _ = self._rows[index]
+        if kind == "op":
+            own, ends, found = self._ops[device], self._ends, []
+            for input in _input_nodes(label):
+                # Nearly every input ran once, on the same device, and had ended.
+                producer = own.get(input)
+                if producer is None or ends[producer] > start or producer == index:
+                    producer = self._producer(input, index)
+                if producer is not None:
+                    found.append(producer)
+            return found
+        if kind == "transfer":
             # The receiver may ask for a tensor before it is made.
-            found = [self._latest((row.name, "op"), row.end, index)]
+            producer = self._latest((name, "op"), end, index)
         else:
-            found = [self._launcher(index)] if row.kind in _GPU_KINDS else []
-        return (producer for producer in dict.fromkeys(found) if producer is not None)
+            producer = self._launcher(index) if kind in _GPU_KINDS else None
+        return [] if producer is None else [producer]
 
     def _launcher(self, index: int) -> int | None:
         """The op of the kernel's name that is running as it starts, else the last that ended."""
@@ -130,7 +153,7 @@ class Graph:
 
     def blockers(self, index: int) -> list[int]:
         """The producers, and for a kernel or a copy, the one before it in its stream."""
-        row, found = self._rows[index], list(self.producers(index))
+        row, found = self._rows[index], self.producers(index)
         if row.kind in _GPU_KINDS:
             before = self._latest((_ANY_NAME, row.device), row.start, index, may_overlap=False)
             found += [] if before is None else [before]
@@ -171,16 +194,21 @@ class Lanes:
 
     def place(self, start: int, end: int) -> int:
         """This is quick for ascending starts. Time may go back, as it does for another worker."""
+        ends = self._ends
+        for lane in range(_SCANNED_LANES):
+            if lane == len(ends):
+                ends.append(end)
+                return lane
+            if ends[lane] <= start:
+                ends[lane] = end
+                return lane
         if start < self._last_start:
-            self._busy, self._free = sorted((end, lane) for lane, end in enumerate(self._ends)), []
-        self._last_start, busy = start, self._busy
-        while busy and busy[0][0] <= start:
-            heapq.heappush(self._free, heapq.heappop(busy)[1])
-        if self._free:
-            lane = heapq.heappop(self._free)
-            self._ends[lane] = end
-        else:
-            lane = len(self._ends)
-            self._ends.append(end)
-        heapq.heappush(busy, (end, lane))
+            self._busy = sorted((ends[lane], lane) for lane in range(_SCANNED_LANES, len(ends)))
+            self._free = []
+        self._last_start = start
+        while self._busy and self._busy[0][0] <= start:
+            heapq.heappush(self._free, heapq.heappop(self._busy)[1])
+        lane = heapq.heappop(self._free) if self._free else len(ends)
+        ends[lane : lane + 1] = [end]
+        heapq.heappush(self._busy, (end, lane))
         return lane

@@ -58,6 +58,7 @@ class Input:
         self._reporter = Reporter(self._options.skips_damage)
         self.sources = rereadable(expand(source))
         self.device, self.node = _pattern(selection.get("device")), _pattern(selection.get("node"))
+        self.has_filters = bool(selection.get("device") or selection.get("node"))
         step = selection.get("step")
         steps = [step] if isinstance(step, (int, range)) else step
         self.steps: list[range] | None = None

@@ -45,9 +45,13 @@ def ranked(query: str, keys: str) -> str:
     DuckDB's own quantiles hold every value in memory, while this can spill.
     """
     return f"""(
-        select {keys}, value, sum(copies) over (partition by {keys} order by value) - copies as rank,
+        select {keys}, value,
+            sum(copies) over (partition by {keys} order by value) - copies as rank,
             sum(copies) over (partition by {keys}) as n
-        from (select {keys}, value, count(*) as copies from ({query}) where value is not null group by all)
+        from (
+            select {keys}, value, count(*) as copies from ({query})
+            where value is not null group by all
+        )
     )"""
 
 
@@ -120,11 +124,13 @@ class Store:
         trace = f"(file << {_RECORD_BITS}) + record as trace"
         if table == "nodes":
             columns = f"""{trace}, * exclude (file, source, record, node_name, name),
-                coalesce(name, node_name) as name, if({_IS_DISPATCH}, 'dispatch', kind) as category"""
+                coalesce(name, node_name) as name,
+                if({_IS_DISPATCH}, 'dispatch', kind) as category"""
         else:
             columns = f"{trace}, * exclude (file, source, record, step)"
         spans = (
-            f"step between {min(r[0], r[-1])} and {max(r[0], r[-1])} and (step - {r[0]}) % {r.step} = 0"
+            f"step between {min(r[0], r[-1])} and {max(r[0], r[-1])}"
+            f" and (step::hugeint - ({r[0]})) % ({r.step}) = 0"
             for r in input.steps or ()
             if r
         )
@@ -155,7 +161,8 @@ class Store:
         self.run("set variable node_pattern = ?", input.node)
         on_device = "regexp_matches(device, getvariable('device_pattern'))"
         self.run(
-            f"create view rows as from all_nodes where {on_device} and regexp_matches(name, getvariable('node_pattern'))"
+            f"""create view rows as from all_nodes
+            where {on_device} and regexp_matches(name, getvariable('node_pattern'))"""
         )
         self.run("create view counted as from rows where not duplicate")
         if "allocations" in columns:
@@ -163,23 +170,28 @@ class Store:
         return bool(self._sources)
 
     def _time_steps(self) -> None:
-        """A step's clock is that of its median op. It is looked for only where starts lie far apart."""
+        """A step's clock is that of its median op. It is sought only where starts lie far apart."""
         starts = f"""
             select trace, start_ns as value from all_nodes join (
-                select trace, bool_or(kind = 'op' and start_ns is not null) as has_ops from all_nodes
+                select trace, bool_or(kind = 'op' and start_ns is not null) as has_ops
+                from all_nodes
                 group by trace having max(start_ns)::hugeint - min(start_ns) > {DAY_NS}
             ) using (trace) where kind = 'op' or not has_ops"""
         self.run(f"""
             create table steps as
             with clocks as (
-                select trace, {at_rank("(n - 1) // 2")} as middle from {ranked(starts, "trace")} group by trace
+                select trace, {at_rank("(n - 1) // 2")} as middle
+                from {ranked(starts, "trace")} group by trace
             ), placed as (
-                select trace, step, start_ns, start_ns::hugeint + coalesce(duration_ns, 0) as end_ns,
-                    start_ns is not null and (middle is null or abs(start_ns::hugeint - middle) <= {DAY_NS}) as on_clock
+                select trace, step, start_ns,
+                    start_ns::hugeint + coalesce(duration_ns, 0) as end_ns,
+                    start_ns is not null
+                    and (middle is null or abs(start_ns::hugeint - middle) <= {DAY_NS}) as on_clock
                 from all_nodes left join clocks using (trace)
             )
             select trace, any_value(step) as step, min(start_ns) filter (on_clock) as first_ns,
-                max(end_ns) filter (on_clock) - first_ns as wall_ns, count(*) filter (not on_clock) as off_clock
+                max(end_ns) filter (on_clock) - first_ns as wall_ns,
+                count(*) filter (not on_clock) as off_clock
             from placed group by trace""")
         if count := self.one("select sum(off_clock) from steps")[0]:
             warn(off_clock_warning(count))

@@ -53,7 +53,7 @@ class Straggler:
 
 @dataclass(frozen=True)
 class DeviceLoad:
-    """The time in which a device had at least one row of a kind running, and its share of wall time."""
+    """The time in which at least one of a device's rows of a kind ran, and its share of wall."""
 
     device: str
     kind: str
@@ -99,7 +99,8 @@ class Summary:
 def step_times(store: Store) -> StepTimes:
     """Over whole steps, whichever devices and nodes are selected."""
     times = store.one(
-        "select median(wall_ns::double), quantile_cont(wall_ns::double, 0.95), max(wall_ns) from steps"
+        """select median(wall_ns::double), quantile_cont(wall_ns::double, 0.95), max(wall_ns)
+        from steps"""
     )
     return (
         StepTimes(None, None, None)
@@ -115,7 +116,8 @@ def _causes(store: Store, traces: list[int], limit: float) -> dict[int, list[Cau
         f"""
         with sums as materialized (
             select trace, name, device, category, sum(duration_ns) as total from counted
-            where trace in (select unnest($1::bigint[] || $2::bigint[])) and kind != 'host' group by all
+            where trace in (select unnest($1::bigint[] || $2::bigint[])) and kind != 'host'
+            group by all
         ), usual as (
             select name, device, category, median(total::double) as usual from sums
             where list_contains($2, trace) group by all
@@ -123,13 +125,20 @@ def _causes(store: Store, traces: list[int], limit: float) -> dict[int, list[Cau
         select trace, name, device, category, total, coalesce(usual, 0) as before
         from sums left join usual using (name, device, category)
         where list_contains($1, trace) and total > before
-        qualify row_number() over (partition by trace order by total - before desc, name, device) <= {_CAUSES_SHOWN}
+        qualify row_number() over (
+            partition by trace order by total - before desc, name, device
+        ) <= {_CAUSES_SHOWN}
         order by total - before desc, name, device""",
         traces,
         baseline,
     )
     return {
-        t: [Cause(*row[1:5], usual_ns=tidy(row[5])) for row in found if row[0] == t] for t in traces
+        t: [
+            Cause(name, device, kind, total, tidy(before))
+            for own, name, device, kind, total, before in found
+            if own == t
+        ]
+        for t in traces
     }
 
 
@@ -156,16 +165,22 @@ def _device_loads(store: Store) -> list[DeviceLoad]:
     # Each row adds the part of itself that lies after the end of all that started before it.
     loads = store.run("""
         select device, category, count(*), coalesce(sum(coalesce(
-            if(end_ns > covered, least(end_ns - covered, duration_ns), 0 * (end_ns - covered)), duration_ns
+            case when end_ns > covered then least(end_ns - covered, duration_ns)
+                when end_ns <= covered then 0 end,
+            duration_ns
         )), 0)
         from (
-            select device, category, duration_ns, try(start_ns + duration_ns) as end_ns, max(end_ns) over (
+            select device, category, duration_ns, try(start_ns + duration_ns) as end_ns,
+            max(end_ns) over (
                 partition by trace, device, category order by start_ns
                 rows between unbounded preceding and 1 preceding
             )::hugeint as covered
             from counted
         ) group by all order by all""")
-    return [DeviceLoad(*load, share=load[3] / wall if wall else None) for load in loads]
+    return [
+        DeviceLoad(device, kind, rows, busy, busy / wall if wall else None)
+        for device, kind, rows, busy in loads
+    ]
 
 
 def _top(store: Store, by: Grouping, depth: int, count: int) -> list[TopEntry]:
@@ -175,7 +190,8 @@ def _top(store: Store, by: Grouping, depth: int, count: int) -> list[TopEntry]:
         "scope": f"array_to_string(string_split(name, '/')[:{int(depth)}], '/')",
     }[by]
     # Host rows repeat the executor's ops.
-    keyed = f"select {key} as key, category, coalesce(duration_ns, 0) as value from counted where kind != 'host'"
+    keyed = f"""select {key} as key, category, coalesce(duration_ns, 0) as value
+        from counted where kind != 'host'"""
     totals = store.run(
         f"""select key, category, count(*), sum(value) as total, sum(total) over () from ({keyed})
         group by key, category order by total desc, key, category limit ?""",
@@ -183,7 +199,8 @@ def _top(store: Store, by: Grouping, depth: int, count: int) -> list[TopEntry]:
     )
     chosen = f"from ({keyed}) where key in (select unnest(?::varchar[]))"
     spreads = store.run(
-        f"select key, category, {quantile(0.5)}, {quantile(0.95)} from {ranked(chosen, 'key, category')} group by key, category",
+        f"""select key, category, {quantile(0.5)}, {quantile(0.95)}
+        from {ranked(chosen, "key, category")} group by key, category""",
         [row[0] for row in totals],
     )
     spread = {
@@ -200,7 +217,8 @@ def summarize(store: Store, by: Grouping, depth: int, top: int) -> Summary:
     steps, off_clock = store.one("select count(*), sum(off_clock) from steps")
     (rows,) = store.one("select count(*) from rows")
     kinds = store.run(
-        "select kind, coalesce(sum(duration_ns), 0) as total from counted group by kind order by total desc, kind"
+        """select kind, coalesce(sum(duration_ns), 0) as total from counted
+        group by kind order by total desc, kind"""
     )
     (dispatch,) = store.one(
         "select coalesce(sum(duration_ns), 0) from counted where category = 'dispatch'"

@@ -8,8 +8,7 @@ import re
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import IO, Any, Unpack
 
@@ -38,49 +37,44 @@ _Tuples = list[tuple[Any, ...]]
 
 def _steps(input: Input, table: str, columns: list[str]) -> Iterator[tuple[int, _Tuples]]:
     """Each step's number, and its rows with these columns."""
-    batches = (batch.to_pydict() for _, batch in input.batches({table: _KEY + columns}))
-    rows = (
-        zip(
-            zip(*(b[c] for c in _KEY), strict=True),
-            zip(*(b[c] for c in columns), strict=True),
-            strict=True,
-        )
-        for b in batches
-    )
-    for (_, _, step), group in groupby(chain.from_iterable(rows), itemgetter(0)):
-        yield step, list(map(itemgetter(1), group))
+
+    def runs() -> Iterator[tuple[tuple[Any, ...], _Tuples]]:
+        for _, batch in input.batches({table: _KEY + columns}):
+            values, first = batch.to_pydict(), 0
+            rows = zip(*(values[name] for name in columns), strict=True)
+            for _, same_record in groupby(values["record"]):
+                count = len(list(same_record))
+                yield tuple(values[name][first] for name in _KEY), list(islice(rows, count))
+                first += count
+
+    for (_, _, step), parts in groupby(runs(), itemgetter(0)):
+        yield step, list(chain.from_iterable(rows for _, rows in parts))
 
 
 def _clock(rows: _Tuples) -> tuple[int, int] | None:
-    """The median start of a step's ops, and the first start within a day of it."""
+    """A time within a day of all that is on the step's clock, and the first start on it."""
     starts = [row[0] for row in rows if row[0] is not None]
     if not starts:
         return None
-    middle = statistics.median_low(
-        [row[0] for row in rows if row[1] == "op" and row[0] is not None] or starts
-    )
+    if max(starts) - (first := min(starts)) <= DAY_NS:
+        return first, first
+    op_starts = [row[0] for row in rows if row[1] == "op" and row[0] is not None]
+    middle = statistics.median_low(op_starts or starts)
     return middle, min(start for start in starts if start >= middle - DAY_NS)
 
 
-def _placed(
-    rows: _Tuples, origin: int, is_selected: Callable[[str, str], bool]
-) -> tuple[list[Row], int]:
+def _placed(rows: _Tuples, origin: int) -> tuple[list[Row], int]:
     """The rows to draw, by start, and how many of them had to be moved to the step's clock."""
     middle, first = _clock(rows) or (origin, origin)
-    placed, strays = [], []
-    for start, kind, duration, device, name, node_name, op, label, duplicate in rows:
-        if not duplicate and is_selected(device, name or node_name):
-            is_stray = start is None or abs(start - middle) > DAY_NS
-            row = Row(
-                start or 0,
-                (start or 0) + max(duration or 0, 0),
-                device,
-                name or node_name,
-                op,
-                kind,
-                label,
-            )
-            (strays if is_stray else placed).append(row)
+    earliest, latest, make = middle - DAY_NS, middle + DAY_NS, tuple.__new__
+    placed: list[Row] = []
+    strays: list[Row] = []
+    for start, kind, duration, device, name, node_name, op, label, is_left_out in rows:
+        if not is_left_out:
+            own = placed if start is not None and earliest <= start <= latest else strays
+            start = start or 0
+            end = start + duration if duration and duration > 0 else start
+            own.append(make(Row, (start, end, device, name or node_name, op, kind, label, None)))
     # Rows on another clock keep their spacing, and those without a time follow one another.
     previous, shift, reached = None, 0, first
     for row in sorted(strays, key=itemgetter(0)):
@@ -113,16 +107,17 @@ def write_timeline(
         if input.has_step(step) and (clock := _clock(rows)):
             origin = clock[1] if origin is None else min(origin, clock[1])
     origin = (origin or 0) // 1000 * 1000
-    on_device, is_node = (
-        lru_cache(4096)(re.compile(input.device).search),
-        re.compile(input.node).search,
-    )
+    on_device, is_node = re.compile(input.device).search, re.compile(input.node).search
     trace, drawn, moved = ChromeTrace(write, origin, dataflow), 0, 0
     for step, rows in _steps(input, "nodes", _ROW_COLUMNS):
         if input.has_step(step):
-            placed, strays = _placed(
-                rows, origin, lambda device, name: bool(on_device(device) and is_node(name))
-            )
+            if input.has_filters:
+                # A filtered row still helps to tell the step's clock, as a duplicate does.
+                kept = (on_device(row[3]) and is_node(row[4] or row[5]) for row in rows)
+                rows = [
+                    row if keep else (*row[:-1], True) for row, keep in zip(rows, kept, strict=True)
+                ]
+            placed, strays = _placed(rows, origin)
             trace.add_step(step, retime(placed) if retime else placed)
             drawn, moved = drawn + len(placed), moved + strays
     for step, rows in (

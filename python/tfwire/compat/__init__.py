@@ -1,4 +1,4 @@
-"""Stand-ins for TensorFlow's generated modules and its `timeline`, so a script changes only its imports."""
+"""Stand-ins for TensorFlow's generated modules and `timeline`: a script changes only imports."""
 
 from tfwire.compat import (
     config_pb2,

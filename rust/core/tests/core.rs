@@ -19,8 +19,11 @@ fn text(name: &str) -> String {
 
 /// Each case's name, type, bytes and official verdict.
 fn wire_cases() -> Vec<(String, String, Vec<u8>, bool)> {
-    let parse = |line| {
-        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+    let parse = |line: &str| {
+        // The expected values, which come last, nest deeper than serde_json goes.
+        let head = line.split(r#", "json""#).next().unwrap();
+        let head = head.strip_suffix('}').filter(|_| head == line).unwrap_or(head);
+        let case: serde_json::Value = serde_json::from_str(&format!("{head}}}")).unwrap();
         let string = |key: &str| case[key].as_str().unwrap().replace("tensorflow.", "");
         let hex = string("hex");
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();

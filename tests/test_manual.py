@@ -1,0 +1,130 @@
+"""The manual's examples run, and the public surface is what is meant."""
+
+import ast
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+from support.files import CONVNET, ROOT, SAMPLES
+from support.running import cli
+
+import tfwire
+from tfwire._messages import classes
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"(<!-- needs TensorFlow -->\n)?```python\n(.*?)```", re.DOTALL)
+LAYERS = [
+    ["_version", "_errors", "_display"],
+    ["_extras"],
+    ["_schema"],
+    ["_backend"],
+    ["_messages"],
+    ["_reading"],
+]
+LAYERS += [
+    ["_writing", "_tables", "_progress"],
+    ["analysis", "dask"],
+    ["compat"],
+    ["_cli"],
+    ["__init__", "__main__"],
+]
+
+
+def examples(needs_tensorflow):
+    found = {
+        p.name: [
+            code for mark, code in EXAMPLE.findall(p.read_text()) if bool(mark) == needs_tensorflow
+        ]
+        for p in PAGES
+    }
+    marks = [pytest.mark.interop] * needs_tensorflow
+    return [
+        pytest.param("\n".join(codes), id=name, marks=marks)
+        for name, codes in found.items()
+        if codes
+    ]
+
+
+@pytest.mark.parametrize("code", examples(False) + examples(True))
+def test_examples_run(code, tmp_path, monkeypatch):
+    if "import tensorflow" in code:
+        pytest.importorskip("tensorflow", reason="TensorFlow is not installed: pass --interop")
+    (tmp_path / "samples").symlink_to(SAMPLES)
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+
+
+def test_the_readme_shows_the_real_summary():
+    assert cli("summary", CONVNET, "--top", 3).out in (ROOT / "README.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (
+        link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text())
+    ):
+        assert (page.parent / target).is_file()
+        assert not anchor or f"# {anchor}\n" in (page.parent / target).read_text().lower()
+
+
+def test_the_public_names():
+    own = {
+        "Error",
+        "DecodeError",
+        "TruncatedError",
+        "ChecksumError",
+        "FormatError",
+        "LimitError",
+        "DataLossWarning",
+    }
+    own |= {
+        "read",
+        "scan",
+        "connect",
+        "effective_options",
+        "backend",
+        "Writer",
+        "Step",
+        "Scan",
+        "Message",
+        "UnknownField",
+    }
+    assert set(tfwire.__all__) == own | set(classes.__all__)
+    assert {name for name in vars(tfwire) if name[0] != "_"} <= {
+        *tfwire.__all__,
+        "analysis",
+        "compat",
+        "dask",
+    }
+
+
+def test_every_public_name_has_a_docstring():
+    modules = [tfwire, tfwire.analysis, tfwire.dask, tfwire.compat, tfwire.compat.timeline]
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    for cls in (
+        tfwire.Writer,
+        tfwire.Scan,
+        tfwire.Message,
+        tfwire.StepStats.Builder.__base__,
+        type(tfwire.DataType),
+    ):
+        public += [
+            member for name, member in inspect.getmembers(cls, inspect.isroutine) if name[0] != "_"
+        ]
+    assert [each for each in modules + public if not inspect.getdoc(each)] == []
+
+
+def test_imports_run_one_way():
+    package, rank = (
+        Path(tfwire.__file__).parent,
+        {name: index for index, layer in enumerate(LAYERS) for name in layer},
+    )
+    for path in package.rglob("*.py"):
+        own = path.relative_to(package).parts[0].removesuffix(".py")
+        for statement in ast.walk(ast.parse(path.read_text())):
+            if isinstance(statement, ast.ImportFrom) and statement.module.startswith("tfwire"):
+                for other in statement.module.split(".")[1:2] or [
+                    alias.name for alias in statement.names
+                ]:
+                    assert other == own or rank[other] < rank[own], f"{path} imports {other}"
