@@ -82,6 +82,11 @@ def test_a_second_step_that_would_merge_is_refused(format):
     assert numbers(tfwire.read(file.getvalue())) == [0]
 
 
+def test_a_writer_that_is_dropped_ends_its_stream(tmp_path):
+    tfwire.Writer(tmp_path / "a.gz").write(GOOGLES)
+    assert plain(tmp_path / "a.gz") == tfrecord(SMALL)
+
+
 def test_misuse(tmp_path):
     with pytest.raises(ValueError, match="compression"):
         tfwire.Writer(tmp_path / "a", compression="lzma")

@@ -111,6 +111,7 @@ def test_fields_from_a_newer_tensorflow():
         ),
         (b"\n\nstep,loss\n1,0.5\n", "text"),
         (b"HKEY=1\n", "text"),
+        (b'// saved by hand\n{"devStats": [{}]}', "other text before it"),
         (b"<!doctype html><title>404</title>", "HTML"),
         (tar(tfrecord(SMALL)), "tar"),
         (bz2.compress(SMALL), "bzip2"),

@@ -62,6 +62,13 @@ def test_a_zero_filled_tail_waits(format, written, write):
     assert poll() == [1]
 
 
+def test_a_first_record_that_ends_in_zeros_does_not_settle_the_format(write):
+    poll = poller(path := write("file", record(0)[:50].ljust(len(record(0)), b"\0")))
+    assert poll() == []
+    path.write_bytes(record(0))
+    assert poll() == [0]
+
+
 def test_new_files_directories_and_writers(write, tmp_path):
     poll = poller(tmp_path)
     assert poll() == []

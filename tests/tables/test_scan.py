@@ -358,15 +358,16 @@ lazy = tfwire.scan(Endless(), threads=2)
 """
 
 
-def test_ctrl_c_stops_a_scan(write):
-    script = ENDLESS + "try:\n lazy.to_arrow()\nexcept KeyboardInterrupt:\n print('stopped')"
+@pytest.mark.parametrize("consume", ["lazy.to_arrow()", "pyarrow.table(lazy)"])
+def test_ctrl_c_stops_a_scan(consume, write):
+    script = f"{ENDLESS}try: {consume}\nexcept BaseException as error: print(repr(error))"
     path = write("step", tfrecord(SMALL + field(99, bytes(200_000))))
     with subprocess.Popen(
         [sys.executable, "-c", script, path, "0"], stdout=subprocess.PIPE, text=True
     ) as process:
         assert process.stdout.readline() == "busy\n"
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[0] == "stopped\n"
+        assert "KeyboardInterrupt" in process.communicate(timeout=60)[0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -60,7 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (Error, OSError, ValueError, ImportError) as error:
             _complain("error", error)
             return _BAD_INPUT
-        except Exception:
+        except Exception as error:
+            # DuckDB wraps a Ctrl-C.
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                return _INTERRUPTED
             # Python's own status for a crash is 1, which would read as a regression.
             sys.excepthook(*sys.exc_info())
             return _BAD_INPUT

@@ -9,7 +9,6 @@ import math
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
@@ -18,18 +17,19 @@ from typing import Any
 from tfwire import _display
 from tfwire._cli import arguments as shared
 from tfwire._cli.output import print_json, print_table, say
-from tfwire._errors import Error
 from tfwire._extras import require
 from tfwire._progress import progress_bar
 from tfwire._reading.inventory import no_rows
-from tfwire._reading.pieces import Reporter, warn
-from tfwire._reading.sources import expand, rereadable
+from tfwire._reading.pieces import warn
+from tfwire._reading.sources import expand
+from tfwire._tables.batches import default_threads
 from tfwire._tables.ingest import Ingest
 from tfwire._tables.ledger import Ledger
-from tfwire._tables.scan import checked_threads, source_batches
-from tfwire._tables.sql import connect
+from tfwire.analysis._sql import querying
 
 _TABLE_ROWS = 1000
+# Encoding Parquet is the slow part, so more threads would only hold more batches.
+_INGEST_THREADS = 2
 # A spreadsheet takes a cell that begins so for a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -52,7 +52,9 @@ def ingest(arguments: shared.Arguments) -> None:
         Ledger.locked(Path(arguments.output)) as ledger,
         progress_bar([] if arguments.follow else sources) as progress,
     ):
-        run = Ingest(ledger, options, checked_threads(arguments.threads), progress)
+        run = Ingest(
+            ledger, options, arguments.threads or min(default_threads(), _INGEST_THREADS), progress
+        )
         if arguments.follow:
             run.follow(given, arguments.idle_timeout)
         elif arguments.scheduler:
@@ -132,22 +134,11 @@ def sql(arguments: shared.Arguments) -> None:
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe before it, and
     control characters are spelled out. JSON has the exact values.
     """
-    duckdb, options = require("duckdb", "sql"), shared.options(arguments)
-    sources = rereadable(expand(shared.source(arguments.sources)))
-    if not next(
-        source_batches(sources, {"nodes": ["row"]}, options, Reporter.silent(), threads=1), None
-    ):
-        raise no_rows(sources, options)
-    with closing(connect(sources, **shared.reading(arguments))) as connection:
-        try:
-            connection.execute("set enable_progress_bar = false")
-            result = connection.execute(arguments.query)
+    with querying(shared.source(arguments.sources), shared.reading(arguments)) as connection:
+        result = connection.execute(arguments.query)
+        if names := [column[0] for column in result.description] if result else []:
             chunks = iter(lambda: result.fetchmany(4096), [])
-            names = [column[0] for column in result.description] if result else []
-            if names:
-                _print_result(arguments, names, (row for chunk in chunks for row in chunk))
-        except duckdb.Error as error:
-            raise Error(str(error)) from error
+            _print_result(arguments, names, (row for chunk in chunks for row in chunk))
 
 
 def register(commands: Any) -> None:
@@ -157,7 +148,7 @@ def register(commands: Any) -> None:
     shared.add_json(parser)
     parser.add_argument("-o", "--output", required=True, metavar="DIR")
     parser.add_argument(
-        "--threads", type=shared.at_least(1), metavar="N", help="(default: one per core, up to 8)"
+        "--threads", type=shared.at_least(1), metavar="N", help="for decoding (default: 2)"
     )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument(

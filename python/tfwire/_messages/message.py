@@ -29,6 +29,8 @@ class _BuilderClass:
 
 
 class _EitherClass:
+    """The type of a message or its builder."""
+
     def __get__(self, instance: object, owner: Any) -> Any:
         return owner | owner.Builder
 

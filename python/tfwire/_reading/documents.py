@@ -17,16 +17,16 @@ _TOP_NAME = (
     rb"(?P<stats>dev_?[sS]tats)|step_?[sS]tats|cost_?[gG]raph"
     rb"|(?:partition|function)_?[gG]raphs|session_?[mM]etadata"
 )
-_TOP_FIELD = re.compile(rb'\b(?:%b)\\*"?\s*:?\s*[{<\[]' % _TOP_NAME)
+_TOP_FIELD = re.compile(rb'\b(?:%b)\\*"?\s*+:?\s*+[{<\[]' % _TOP_NAME)
 _COMMENTS = re.compile(rb"\s*(?:#[^\n]*(?:\n\s*|\Z))*")
 _TEXT_START = re.compile(rb"\w+\s*[:{<]")
-_TEXT_TRACE = re.compile(rb"(?:\A(?:%b)|\b(?:dev|step)_stats)\s*:?\s*\[?\s*[{<]" % _TOP_NAME)
+_TEXT_TRACE = re.compile(rb"(?:\A(?:%b)|\b(?:dev|step)_stats)\s*+:?\s*+\[?\s*+[{<]" % _TOP_NAME)
 _JSON_START = re.compile(rb'(?:\[\s*)?(?:\\*"(?:\s|\\+[nrt])*)*{')
 _JSON_TRACE = re.compile(rb'"(?:%b)\\*"\s*:\s*[{\[]' % _TOP_NAME)
 _EMPTY_JSON = re.compile(rb"(?:{\s*}\s*)+")
 # Where a later document may begin.
 _JSON_BREAK = re.compile(rb'\n(?=[{"\xef])')
-_TEXT_BREAK = re.compile(rb"step_stats\s*:?\s*[{<]")
+_TEXT_BREAK = re.compile(rb"step_stats\s*+:?\s*+[{<]")
 _QUOTE_OR_COMMENT = re.compile(rb"[\"'#]")
 _STRING_OR_COMMENT = re.compile(
     rb"""#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
@@ -113,7 +113,7 @@ class DocumentCutter(Cutter):
             if self._format == "binary" and window.surely_holds(limit + 1):
                 size = limit + 1
                 break
-            window.fill(min(2 * before, limit) + 1)
+            window.fill((limit if self._format == "binary" else min(2 * before, limit)) + 1)
             if window.available == before:
                 break
         is_last, size = size is None, window.available if size is None else size

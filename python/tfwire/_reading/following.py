@@ -26,7 +26,7 @@ _BUSY_SHARE = 0.05
 # A write may not move a coarse timestamp, so a file is read again for this long after one does.
 _SETTLE_SECONDS = 2.0
 _SAMPLE_BYTES = 1024
-# Fewer bytes may not show their format yet.
+# A file of fewer bytes may yet prove to be a trace.
 _TELLING_BYTES = 64
 
 # Is called before a file is first read, and again if it was rewritten. It may move the file on
@@ -106,18 +106,22 @@ class _Followed:
             self._sample = self._take_sample(file)
 
     def _open(self, is_final: bool) -> TraceFile | None:
-        """None while the file has not shown what it is."""
-        with TraceFile(self.source, self._options, is_growing=True) as trial:
-            is_told = len(trial.window.peek(_TELLING_BYTES).rstrip(b"\0")) > _TELLING_BYTES // 2
-            if not is_final and not (is_told or self._is_whole(trial)):
-                return None
+        """None until the file has a good record: before that, its format could be mistaken."""
+        if not (is_final or any(self._trial())):
+            return None
         return self._opened(TraceFile(self.source, self._options, is_growing=True))
 
-    def _is_whole(self, trial: TraceFile) -> bool:
-        """Whether a first record is there, and the rest of a document is not still to come."""
-        trial.set_growing(False)
-        first = next((p for p in trial.cutter.pieces() if isinstance(p, (Block, Damage))), None)
-        return isinstance(first, Block) and not any(isinstance(p, Damage) for p in unpack(first))
+    def _trial(self) -> Iterator[bool]:
+        """Reads the file as if it were finished, and says of each piece whether it is good."""
+        with TraceFile(self.source, self._options._replace(skips_damage=True)) as trial:
+            for piece in trial.cutter.pieces():
+                if isinstance(piece, Block):
+                    yield from (
+                        not isinstance(r, Damage) and r.span.stop > r.span.start
+                        for r in unpack(piece)
+                    )
+                elif isinstance(piece, Damage):
+                    yield False
 
     def _pieces(self, file: TraceFile, has_changed: bool, is_final: bool) -> Iterator[Piece]:
         yield from file.cutter.pieces()
@@ -140,11 +144,7 @@ class _Followed:
 
     def _ends_well(self, file: TraceFile) -> bool:
         """A document has no end mark. It is taken once it has stopped changing and it parses."""
-        if not file.window.fill(1):
-            return False
-        with TraceFile(self.source, self._options._replace(skips_damage=True)) as trial:
-            *_, last = None, *trial.cutter.pieces()
-        return isinstance(last, Block) and not any(isinstance(p, Damage) for p in unpack(last))
+        return file.window.fill(1) and [False, *self._trial()][-1]
 
 
 class Follower:

@@ -39,6 +39,10 @@ _TEXT_SIGNATURES = (
     (rb"model_checkpoint_path", "a checkpoint index"),
     (rb"\s*<", "HTML or XML"),
     (rb'\s*(?:[{\[]|"{)', "JSON of some other kind"),
+    (
+        rb'.*?\b(?:dev|step)_?[sS]tats\\*"?\s*+(?::\s*+\[?\s*+)?{',
+        "a dump with other text before it, such as a comment, a code fence or a log (remove that)",
+    ),
     (rb"", "text of some other kind"),
 )
 _CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")

@@ -108,7 +108,7 @@ def _run_on_threads(
             size = sum(len(block.data) for block in task) if isinstance(task, list) else 0
             pending.append((pool.submit(_run, task, selections), size))
             is_heavy = sum(size for _, size in pending) > _AHEAD_BYTES
-            while len(pending) > (threads - 1 if is_heavy else 2 * threads):
+            while len(pending) > (threads - 1 if is_heavy else threads + 1):
                 yield pending.popleft()[0].result()
         while pending:
             yield pending.popleft()[0].result()

@@ -18,7 +18,7 @@ from tfwire._schema.columns import TABLES, TEXT_COLUMNS, arrow_schema
 from tfwire._tables.batches import tabulate
 from tfwire._tables.dataset import FORMAT_VERSION, VERSION_KEY, Part
 
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 8 << 20
 _DELTA_COLUMNS = ("row", "start_ns", "scheduled_ns", "time_ns")
 
 

@@ -103,11 +103,11 @@ class Writer:
         self._count = 0
         self._is_closed = self._has_warned = self._has_begun = False
         self._lock = threading.Lock()
-        self._owns_file = path is not None
         self._file: Any = target
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("wb" if overwrite else "xb")
+        self._owns_file = path is not None
 
     def write(
         self,
@@ -227,3 +227,8 @@ class Writer:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def __del__(self) -> None:
+        """A compressed stream that is never ended would read as cut off."""
+        if getattr(self, "_owns_file", False):
+            self.close()

@@ -1,6 +1,6 @@
 """Answers about traces: what is slow, what used the memory, and what changed.
 
-Each function takes a source as `tfwire.scan` does, and the keyword arguments of `Selection`.
+Each takes a source as `tfwire.scan` does, and all but `sql` the keyword arguments of `Selection`.
 Times are in nanoseconds. A source with no rows raises `tfwire.Error`, which says why it has none.
 """
 
@@ -9,6 +9,7 @@ from tfwire.analysis._diff import Change, Diff, diff
 from tfwire.analysis._memory import AllocatorPeak, Holder, Memory, memory
 from tfwire.analysis._report import report
 from tfwire.analysis._selection import Selection
+from tfwire.analysis._sql import sql
 from tfwire.analysis._summary import (
     Cause,
     DeviceLoad,
@@ -39,6 +40,7 @@ __all__ = [
     "diff",
     "memory",
     "report",
+    "sql",
     "summary",
     "timeline",
 ]

@@ -7,6 +7,7 @@ legends and axis labels would take `$$...$$` for mathematics.
 from __future__ import annotations
 
 import heapq
+from itertools import pairwise
 from typing import Any
 
 from bokeh.embed import json_item
@@ -43,10 +44,12 @@ def _figure(x_label: str, y_label: str, height: int) -> Any:
 
 def step_times(points: list[tuple[int, int, float, int]]) -> Any:
     """The longest step of each run of steps as a dot, and their median as a line."""
-    chart = _figure("steps, in file order", "wall time (ms)", 240)
+    # Several runs or workers repeat their step numbers.
+    is_one_run = all(first[1] < second[1] for first, second in pairwise(points))
+    chart = _figure("step" if is_one_run else "steps, in file order", "wall time (ms)", 240)
     data = ColumnDataSource(
         {
-            "x": [point[0] for point in points],
+            "x": [point[1] if is_one_run else point[0] for point in points],
             "step": [str(point[1]) for point in points],
             "median": [point[2] / _MS for point in points],
             "longest": [point[3] / _MS for point in points],
@@ -81,7 +84,8 @@ def memory(curves: list[list[tuple[int, int]]]) -> Any:
             text=[size(level)],
             color=color,
             text_font_size="12px",
-            x_offset=6,
+            x_offset=-6,
+            text_align="right",
             text_baseline="top",
         )
     return chart

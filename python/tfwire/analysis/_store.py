@@ -159,11 +159,11 @@ class Store:
         flush()
         self.run("set variable device_pattern = ?", input.device)
         self.run("set variable node_pattern = ?", input.node)
-        on_device = "regexp_matches(device, getvariable('device_pattern'))"
-        self.run(
-            f"""create view rows as from all_nodes
-            where {on_device} and regexp_matches(name, getvariable('node_pattern'))"""
+        on_device, is_node = (
+            f"regexp_matches({column}, getvariable('{variable}'))" if input.has_filters else "true"
+            for column, variable in (("device", "device_pattern"), ("name", "node_pattern"))
         )
+        self.run(f"create view rows as from all_nodes where {on_device} and {is_node}")
         self.run("create view counted as from rows where not duplicate")
         if "allocations" in columns:
             self.run(f"create view allocations as from all_allocations where {on_device}")

@@ -164,19 +164,21 @@ def _device_loads(store: Store) -> list[DeviceLoad]:
     (wall,) = store.one("select sum(wall_ns) from steps")
     # Each row adds the part of itself that lies after the end of all that started before it.
     loads = store.run("""
-        select device, category, count(*), coalesce(sum(coalesce(
-            case when end_ns > covered then least(end_ns - covered, duration_ns)
-                when end_ns <= covered then 0 end,
-            duration_ns
-        )), 0)
-        from (
-            select device, category, duration_ns, try(start_ns + duration_ns) as end_ns,
-            max(end_ns) over (
-                partition by trace, device, category order by start_ns
+        with lanes as materialized (
+            select *, row_number() over () as lane
+            from (select distinct device, category from counted)
+        ), spans as (
+            select lane, duration_ns, try(start_ns + duration_ns) as end_ns, max(end_ns) over (
+                partition by trace, lane order by start_ns
                 rows between unbounded preceding and 1 preceding
-            )::hugeint as covered
-            from counted
-        ) group by all order by all""")
+            ) as covered
+            from counted join lanes using (device, category)
+        )
+        select device, category, count, coalesce(busy, 0) from lanes join (
+            select lane, count(*) as count, sum(
+                if(end_ns <= covered, 0, least(duration_ns, try(end_ns - covered)))
+            ) as busy from spans group by lane
+        ) using (lane) order by device, category""")
     return [
         DeviceLoad(device, kind, rows, busy, busy / wall if wall else None)
         for device, kind, rows, busy in loads

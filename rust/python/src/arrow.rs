@@ -110,6 +110,11 @@ impl Tabulator {
     }
 }
 
+/// Only an error's text crosses the C interface, where a NUL would end it.
+fn for_consumer(error: PyErr) -> ArrowError {
+    ArrowError::ExternalError(error.to_string().replace('\0', "\\0").into())
+}
+
 /// A Python iterator of batches, which a consumer may pull and drop on any thread.
 struct Batches(Option<Py<PyIterator>>);
 
@@ -120,9 +125,7 @@ impl Iterator for Batches {
         Python::try_attach(|py| {
             let item = self.0.as_ref()?.bind(py).clone().next()?;
             let batch = item.and_then(|item| Ok(item.cast::<Batch>()?.get().0.clone()));
-            // The message crosses the C interface, where a NUL would end it.
-            let describe = |error: PyErr| error.to_string().replace('\0', "\\0");
-            Some(batch.map_err(|error| ArrowError::ExternalError(describe(error).into())))
+            Some(batch.map_err(for_consumer))
         })
         .unwrap_or_else(|| Some(Err(ArrowError::ExternalError("Python is shutting down".into()))))
     }

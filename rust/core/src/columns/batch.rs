@@ -3,7 +3,7 @@
 use arrow_array::builder::{
     BinaryBuilder, BooleanBuilder, Int32Builder, Int64Builder, ListBuilder, UInt32Builder,
 };
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
 use std::sync::Arc;
 
@@ -154,6 +154,8 @@ impl Batch {
                 Builder::Int64List(builder) => Arc::new(builder.finish()),
             });
         }
+        // The room that was set aside is a guess, and a batch may be kept for long.
+        arrays.iter_mut().for_each(Array::shrink_to_fit);
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         RecordBatch::try_new_with_options(schema, arrays, &options)
     }

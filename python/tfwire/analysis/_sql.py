@@ -1,0 +1,40 @@
+"""Any query over the four tables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from tfwire._errors import Error
+from tfwire._extras import require
+from tfwire._reading.inventory import no_rows
+from tfwire._reading.options import Options
+from tfwire._reading.pieces import Reporter
+from tfwire._reading.sources import SourceLike, expand, rereadable
+from tfwire._tables.scan import source_batches
+from tfwire._tables.sql import connect
+
+
+@contextmanager
+def querying(source: SourceLike, reading: dict[str, Any]) -> Iterator[Any]:
+    """A connection to a source that has rows. DuckDB's errors come out as `tfwire.Error`."""
+    duckdb, options = require("duckdb", "SQL"), Options.checked(**reading)
+    sources = rereadable(expand(source))
+    if not next(source_batches(sources, {"nodes": ["row"]}, options, Reporter.silent(), 1), None):
+        raise no_rows(sources, options)
+    with closing(connect(sources, **reading)) as connection:
+        try:
+            connection.execute("set enable_progress_bar = false")
+            yield connection
+        except duckdb.Error as error:
+            raise Error(str(error)) from error
+
+
+def sql(query: str, source: SourceLike, **reading: Any) -> Any:
+    """The result of a DuckDB query over the four tables, as a `pyarrow.Table`.
+
+    It takes `format`, `message`, `on_damage` and `max_record_bytes`, as `tfwire.read` does.
+    """
+    with querying(source, reading) as connection:
+        return require("pyarrow", "SQL").table(connection.sql(query))
