@@ -45,7 +45,7 @@ class _Followed:
         self._status: tuple[int, ...] = ()
         # The first and last bytes that were used, which a rewrite would change.
         self._sample = (b"", b"")
-        self._is_stranger = False
+        self.is_stranger = False
 
     def poll(self, is_final: bool) -> Iterator[Piece]:
         status = os.stat(self.source.location)
@@ -54,7 +54,7 @@ class _Followed:
         if has_changed:
             self.changed_at = time.monotonic()
         is_settled = time.monotonic() - self.changed_at > _SETTLE_SECONDS
-        if not (has_changed or is_final) and (is_settled or self._is_stranger):
+        if not (has_changed or is_final) and (is_settled or self.is_stranger):
             return
         try:
             yield from self._read(status.st_size, has_changed, is_final)
@@ -93,15 +93,15 @@ class _Followed:
             try:
                 self.file = self._open(is_final)
             except FormatError as error:
-                self._is_stranger = True
+                self.is_stranger = True
                 if self.source.found_by:
                     yield from filter(None, [is_final and refusal_as_damage(self.source, error)])
                 elif is_final or (not has_changed and size >= _TELLING_BYTES):
                     raise
                 else:
-                    self._is_stranger = False
+                    self.is_stranger = False
         if file := self.file:
-            self._is_stranger = False
+            self.is_stranger = False
             yield from self._pieces(file, has_changed, is_final)
             self._sample = self._take_sample(file)
 
@@ -217,7 +217,9 @@ class Follower:
             polled = time.monotonic()
             yield self.poll()
             # Time that the consumer took is not idle time: files may have changed during it.
-            idle = polled - max([started, *(f.changed_at for f in self._files.values() if f.file)])
+            idle = polled - max(
+                [started, *(f.changed_at for f in self._files.values() if not f.is_stranger)]
+            )
             if idle_timeout is not None and idle >= idle_timeout:
                 yield self.poll(is_final=True)
                 return

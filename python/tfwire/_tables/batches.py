@@ -19,7 +19,7 @@ Selections = Mapping[str, Sequence[str]]
 Batch = tuple[str, Any]
 
 # A task's bytes are still in the cache when its columns are filled.
-_TASK_BYTES = 2 << 20
+_TASK_BYTES = 512 << 10
 _TASK_RECORDS = 8192
 # Past this much waiting input, no more is read ahead than the threads need.
 _AHEAD_BYTES = 32 << 20

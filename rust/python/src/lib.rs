@@ -2,6 +2,8 @@
 //!
 //! `tfwire/_backend/pure` has the same functions in Python, and documents them.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod arrow;
 mod messages;
 mod objects;
@@ -28,6 +30,12 @@ mod _native {
         records::{find_header, frame, masked_crc, unpack},
         zstandard::{ZstdCompressor, ZstdDecompressor},
     };
+
+    #[cfg(target_os = "linux")]
+    #[pymodule_init]
+    fn init() {
+        crate::allocator::configure();
+    }
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

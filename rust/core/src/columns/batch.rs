@@ -154,8 +154,12 @@ impl Batch {
                 Builder::Int64List(builder) => Arc::new(builder.finish()),
             });
         }
-        // The room that was set aside is a guess, and a batch may be kept for long.
-        arrays.iter_mut().for_each(Array::shrink_to_fit);
+        for array in &mut arrays {
+            // The room that was set aside is a guess. Giving it back may copy, so it must be much.
+            if array.get_buffer_memory_size() > 3 * array.to_data().get_slice_memory_size()? {
+                array.shrink_to_fit();
+            }
+        }
         let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
         RecordBatch::try_new_with_options(schema, arrays, &options)
     }
