@@ -1,6 +1,8 @@
 """The native primitives against the pure ones, and the choice between them."""
 
 import importlib
+import io
+import json
 import os
 import random
 import shutil
@@ -10,7 +12,9 @@ from pathlib import Path
 import pytest
 from google.protobuf import json_format
 from support.files import (
+    CLUSTER,
     DIALECTS,
+    RNN,
     ROOT,
     SMALL,
     TRACES,
@@ -21,7 +25,7 @@ from support.files import (
     trace_event,
 )
 from support.google import google
-from support.made_up import mutated, random_fields
+from support.made_up import CPU, GPU, mutated, node, random_fields, stats
 from support.running import NATIVE, python
 
 import tfwire
@@ -160,6 +164,44 @@ def test_what_the_fast_parsers_take_the_general_ones_take_alike(name, monkeypatc
             taken, unknown = taken + 1, set()
             assert (general(descriptor, dump, unknown), sorted(unknown)) == parsed, dump
     assert taken > 300
+
+
+@both
+@pytest.mark.filterwarnings("ignore:.*another clock")
+def test_the_same_timeline(monkeypatch):
+    def events(source):
+        tfwire.analysis.timeline(source, file := io.BytesIO(), memory=False)
+        found = json.loads(file.getvalue(), parse_int=float)["traceEvents"]
+        arrows = [(e["pid"], e["tid"], e["ts"]) for e in found if e["ph"] in "sf"]
+        return [e for e in found if e["ph"] in "MX"], sorted(
+            zip(arrows[::2], arrows[1::2], strict=True)
+        )
+
+    rng, names = random.Random(4), ["a", "b", "c", "a/_1", "b_S3", "^c", "a:1", "é", "d/_2_S1"]
+
+    def rows(rename):
+        times = ((rng.randrange(30), rng.randrange(6)) for _ in range(8))
+        return [rename(node(rng.choice("abcdé"), *each, rng.sample(names, 3))) for each in times]
+
+    def arrival(row):
+        return row | {
+            "node_name": "RecvTensor",
+            "timeline_label": f"edge_1_{row['node_name']} from x",
+        }
+
+    lanes = {GPU: dict, "/gpu:0/stream:1": dict, CPU: arrival}
+    made_up = [
+        stats(
+            *rows(dict),
+            device="/cpu:0",
+            others={d: rows(f) + rows(dict)[:2] for d, f in lanes.items()},
+        )
+        for _ in range(200)
+    ]
+    sources = [made_up, RNN, CLUSTER, DIALECTS]
+    drawn = list(map(events, sources))
+    monkeypatch.setattr(primitives, "draw_step", pure.draw_step)
+    assert drawn == list(map(events, sources))
 
 
 def test_one_version():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+# `os` has loaded these already, whereas `collections.abc` would be a fifth of tfwire's import.
+from _collections_abc import Mapping, Sequence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -94,13 +94,19 @@ class FieldDescriptor(_Named):
     _bit = 0
     _is_map = False
 
-    def __init__(self, message: Descriptor, row: tuple[Any, ...]) -> None:
+    def __init__(
+        self,
+        message: Descriptor,
+        index: int,
+        row: tuple[Any, ...],
+        oneofs: dict[str, OneofDescriptor],
+    ) -> None:
         self.name, self.json_name, self.number, self.type, target = row[:5]
         self.is_repeated, self.has_presence, oneof = row[5:]
         self.full_name = f"{message.full_name}.{self.name}"
         self.camelcase_name = self.json_name
         self.containing_type = message
-        self.index = len(message.fields)
+        self.index = index
         self.label = self.LABEL_REPEATED if self.is_repeated else self.LABEL_OPTIONAL
         self.cpp_type, self._wire_type, self._zero = _TYPES[self.type]
         self.is_packed = self.is_repeated and self._wire_type != LEN
@@ -111,7 +117,7 @@ class FieldDescriptor(_Named):
         elif self.type == self.TYPE_ENUM:
             self.enum_type = ENUMS[target]
         if oneof:
-            group = message.oneofs_by_name.setdefault(oneof, OneofDescriptor(message, oneof))
+            group = oneofs.setdefault(oneof, OneofDescriptor(message, oneof))
             group.fields.append(self)
             self.containing_oneof = group
 
@@ -142,6 +148,12 @@ class Descriptor(_Named):
     is_extendable = False
     # The class of the immutable messages, once it has been made.
     _message_class: Any
+    fields: list[FieldDescriptor]
+    fields_by_name: dict[str, FieldDescriptor]
+    fields_by_number: dict[int, FieldDescriptor]
+    fields_by_camelcase_name: dict[str, FieldDescriptor]
+    oneofs_by_name: dict[str, OneofDescriptor]
+    _ordered_fields: list[FieldDescriptor]
 
     def __init__(self, position: int, path: str, file: FileDescriptor, is_map_entry: bool) -> None:
         self.name = path.rpartition(".")[2]
@@ -149,23 +161,34 @@ class Descriptor(_Named):
         self.file = file
         self.has_options = is_map_entry
         self.containing_type: Descriptor | None = None
-        self.fields: list[FieldDescriptor] = []
-        self.oneofs_by_name: dict[str, OneofDescriptor] = {}
         self.nested_types_by_name: dict[str, Descriptor] = {}
         self.enum_types_by_name: dict[str, EnumDescriptor] = {}
         self._position = position
         self._path = path
         self._is_map_entry = is_map_entry
 
-    def _add_fields(self, rows: tuple[Any, ...]) -> None:
-        for row in rows:
-            self.fields.append(FieldDescriptor(self, row))
-        self.fields_by_name = {field.name: field for field in self.fields}
-        self.fields_by_number = {field.number: field for field in self.fields}
-        self.fields_by_camelcase_name = {field.json_name: field for field in self.fields}
-        self._ordered_fields = [field for _, field in sorted(self.fields_by_number.items())]
-        for slot, field in enumerate(self._ordered_fields):
+    def _make_fields(self) -> dict[str, Any]:
+        rows, oneofs = tables.MESSAGES[self._position][3], dict[str, OneofDescriptor]()
+        fields = [FieldDescriptor(self, index, row, oneofs) for index, row in enumerate(rows)]
+        ordered = sorted(fields, key=lambda field: field.number)
+        for slot, field in enumerate(ordered):
             field._bit = 1 << slot
+        return {
+            "fields": fields,
+            "fields_by_name": {field.name: field for field in fields},
+            "fields_by_number": {field.number: field for field in fields},
+            "fields_by_camelcase_name": {field.json_name: field for field in fields},
+            "oneofs_by_name": oneofs,
+            "_ordered_fields": ordered,
+        }
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Describes the fields at first use. Of two threads, the first one's are kept."""
+            if "fields" not in vars(self):
+                vars(self).update(vars(self).setdefault("_made", self._make_fields()))
+            return object.__getattribute__(self, name)
 
     def _field_for_tag(self, tag: int) -> FieldDescriptor | None:
         """A known number under the wrong wire type is an unknown field."""
@@ -226,9 +249,7 @@ MESSAGES = {
 
 
 def _link() -> None:
-    for path, _, _, rows in tables.MESSAGES:
-        message = MESSAGES[path]
-        message._add_fields(rows)
+    for path, message in MESSAGES.items():
         parent = message.containing_type = MESSAGES.get(path.rpartition(".")[0])
         siblings = parent.nested_types_by_name if parent else message.file.message_types_by_name
         siblings[message.name] = message

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import repeat
+from operator import add, itemgetter, sub
 
+from tfwire._backend import primitives
 from tfwire.analysis._rows import Graph, Lanes, Row, inputs_of
 
 _quote = lru_cache(maxsize=1 << 15)(json.dumps)
@@ -25,14 +28,14 @@ def _description(name: str, op: str | None, kind: str, label: str) -> str:
     return f'"name":{_quote(title)},"cat":"{kind}","args":{unclosed}'
 
 
+def _micros(times: Iterable[int]) -> list[str]:
+    """Nanoseconds as microseconds: exact, and quicker than printing floats."""
+    return [f"{time // 1000}{_FRACTIONS[time % 1000]}" for time in times]
+
+
 @lru_cache(maxsize=1 << 12)
 def _lane(pid: int, lane: int) -> str:
     return f'"pid":{pid},"tid":{lane + 1},"ts":'
-
-
-def _micros(nanoseconds: int) -> str:
-    """Exact, and quicker than printing a float."""
-    return f"{nanoseconds // 1000}{_FRACTIONS[nanoseconds % 1000]}"
 
 
 class ChromeTrace:
@@ -41,7 +44,7 @@ class ChromeTrace:
     def __init__(self, write: Callable[[str], object], origin: int, has_arrows: bool) -> None:
         self._write, self._origin, self._has_arrows = write, origin, has_arrows
         self._tracks: dict[str, tuple[int, Lanes]] = {}
-        self._arrow_count = 0
+        self._next_arrow = 1
         self._separator = "\n"
         write('{"displayTimeUnit":"ns","traceEvents":[')
 
@@ -63,40 +66,51 @@ class ChromeTrace:
         return self._tracks[device]
 
     def add_step(self, step: int, rows: list[Row]) -> None:
-        """The rows come by ascending start."""
-        origin, tracks, events, lanes, starts = self._origin, self._tracks, [], [], []
+        """The rows come by ascending start. Working a column at a time keeps the loops in C."""
+        if not rows:
+            return
+        starts, ends, devices, *described = (list(map(itemgetter(at), rows)) for at in range(7))
+        tracks = {device: self._track(device) for device in dict.fromkeys(devices)}
+        pids, allocators = (map(itemgetter(at), map(tracks.__getitem__, devices)) for at in (0, 1))
+        lanes = list(map(_lane, pids, map(Lanes.place, allocators, starts, ends)))
+        details = list(map(_description, *described))
+        first_arrow = self._next_arrow if self._has_arrows else None
+        if drawn := primitives.draw_step(rows, lanes, details, self._origin, step, first_arrow):
+            self._emit([drawn[0]])
+            self._next_arrow += drawn[1]
+            return
+        entries = list(map(add, lanes, _micros(map(sub, starts, repeat(self._origin)))))
+        slices = zip(entries, _micros(map(sub, ends, starts)), details, strict=True)
         ending = f',"step":{step}}}}}'
-        for start, end, device, name, op, kind, label, _ in rows:
-            pid, own = tracks.get(device) or self._track(device)
-            lanes.append(lane := _lane(pid, own.place(start, end)))
-            starts.append(place := lane + _micros(start - origin))
-            details = _description(name, op, kind, label)
-            events.append(f'{{"ph":"X",{place},"dur":{_micros(end - start)},{details}{ending}')
-        self._emit(events)
+        self._emit(
+            [f'{{"ph":"X",{at},"dur":{length},{rest}{ending}' for at, length, rest in slices]
+        )
         if self._has_arrows:
-            self._emit(self._arrows(rows, lanes, starts))
+            self._emit(self._arrows(rows, lanes, entries))
 
-    def _arrows(self, rows: list[Row], lanes: list[str], starts: list[str]) -> list[str]:
+    def _arrows(self, rows: list[Row], lanes: list[str], entries: list[str]) -> list[str]:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
-        producers, origin, events = Graph(rows).producers, self._origin, []
-        lasts = [end - 1 if end > start else start for start, end, *_ in rows]
-        exits = [lane + _micros(last - origin) for lane, last in zip(lanes, lasts, strict=True)]
-        number = self._arrow_count
-        for index, row in enumerate(rows):
-            for producer in producers(index):
-                tail, head = exits[producer], starts[index]
-                if lasts[producer] > row[0]:
-                    moment = max(rows[producer].start, row.start)
-                    if moment > lasts[index]:
-                        continue
-                    tail, head = (lanes[i] + _micros(moment - origin) for i in (producer, index))
-                number += 1
-                events.append(
-                    f'{{"ph":"s","id":{number},"name":"input","cat":"flow",{tail}}},\n'
-                    f'{{"ph":"f","bp":"e","id":{number},"name":"input","cat":"flow",{head}}}'
-                )
-        self._arrow_count = number
-        return events
+        starts = [row[0] for row in rows]
+        lasts = [row[1] - 1 if row[1] > row[0] else row[0] for row in rows]
+        exits = list(map(add, lanes, _micros(map(sub, lasts, repeat(self._origin)))))
+        edges = Graph(rows).edges(range(len(rows)))
+        arrows = [
+            (exits[tail], entries[head]) for tail, head in edges if lasts[tail] <= starts[head]
+        ]
+        for tail, head in edges if len(arrows) < len(edges) else ():
+            if (
+                lasts[tail] > starts[head]
+                and (moment := max(starts[tail], starts[head])) <= lasts[head]
+            ):
+                (time,) = _micros([moment - self._origin])
+                arrows.append((lanes[tail] + time, lanes[head] + time))
+        numbers = map(str, range(self._next_arrow, self._next_arrow + len(arrows)))
+        self._next_arrow += len(arrows)
+        return [
+            f'{{"ph":"s","id":{number},"name":"input","cat":"flow",{tail}}},\n'
+            f'{{"ph":"f","bp":"e","id":{number},"name":"input","cat":"flow",{head}}}'
+            for number, (tail, head) in zip(numbers, arrows, strict=True)
+        ]
 
     def add_memory(self, changes: Iterable[tuple[str, str, int, int]]) -> None:
         """Draws one step's allocation records, each a device, allocator, time and signed size."""
@@ -107,7 +121,7 @@ class ChromeTrace:
         events = []
         for (time, device, allocator), size in sorted(sums.items()):
             level = levels[device, allocator] = levels.get((device, allocator), 0) + size
-            place = f'"pid":{self._track(device)[0]},"ts":{_micros(max(time - self._origin, 0))}'
+            place = f'"pid":{self._track(device)[0]},"ts":{max(time - self._origin, 0) // 1000}'
             events.append(
                 f'{{"ph":"C","name":{_quote(allocator)},"cat":"memory",{place},"args":{{"bytes":{level}}}}}'
             )

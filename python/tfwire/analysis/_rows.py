@@ -5,12 +5,12 @@ from __future__ import annotations
 import heapq
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 DAY_NS = 86_400 * 10**9
-_INPUTS = re.compile(r" = \w+\((.*)\)", re.DOTALL)
+_INPUTS = re.compile(r" = \w+\((.*)\)", re.DOTALL | re.ASCII)
 _SLOT = re.compile(r":[0-9]+\Z")
 # An input from another device names a Recv with no row: `a/_1` in one process, `a_S3` across tasks.
 _RECV_SUFFIX = re.compile(r"(?:/_|_[A-Z])[0-9]+\Z")
@@ -122,25 +122,29 @@ class Graph:
             if not found:
                 return None
 
-    def producers(self, index: int) -> list[int]:
-        """The rows whose results this one used; for a kernel, the op that launched it."""
-        start, end, device, name, _, kind, label, _ = self._rows[index]
-        if kind == "op":
-            own, ends, found = self._ops[device], self._ends, []
-            for input in _input_nodes(label):
-                # Nearly every input ran once, on the same device, and had ended.
-                producer = own.get(input)
-                if producer is None or ends[producer] > start or producer == index:
-                    producer = self._producer(input, index)
-                if producer is not None:
-                    found.append(producer)
-            return found
-        if kind == "transfer":
-            # The receiver may ask for a tensor before it is made.
-            producer = self._latest((name, "op"), end, index)
-        else:
-            producer = self._launcher(index) if kind in _GPU_KINDS else None
-        return [] if producer is None else [producer]
+    def edges(self, consumers: Iterable[int]) -> list[tuple[int, int]]:
+        """Each row whose result one of these used, paired with it; for a kernel, its launch."""
+        rows, ends, found = self._rows, self._ends, []
+        for index in consumers:
+            start, end, device, name, _, kind, label, _ = rows[index]
+            if kind == "op":
+                own = self._ops[device]
+                for input in _input_nodes(label):
+                    # Nearly every input ran once, on the same device, and had ended.
+                    producer = own.get(input)
+                    if producer is None or ends[producer] > start or producer == index:
+                        producer = self._producer(input, index)
+                    if producer is not None:
+                        found.append((producer, index))
+                continue
+            if kind == "transfer":
+                # The receiver may ask for a tensor before it is made.
+                producer = self._latest((name, "op"), end, index)
+            else:
+                producer = self._launcher(index) if kind in _GPU_KINDS else None
+            if producer is not None:
+                found.append((producer, index))
+        return found
 
     def _launcher(self, index: int) -> int | None:
         """The op of the kernel's name that is running as it starts, else the last that ended."""
@@ -153,7 +157,7 @@ class Graph:
 
     def blockers(self, index: int) -> list[int]:
         """The producers, and for a kernel or a copy, the one before it in its stream."""
-        row, found = self._rows[index], self.producers(index)
+        row, found = self._rows[index], [producer for producer, _ in self.edges([index])]
         if row.kind in _GPU_KINDS:
             before = self._latest((_ANY_NAME, row.device), row.start, index, may_overlap=False)
             found += [] if before is None else [before]
@@ -195,12 +199,12 @@ class Lanes:
     def place(self, start: int, end: int) -> int:
         """This is quick for ascending starts. Time may go back, as it does for another worker."""
         ends = self._ends
+        if ends and ends[0] <= start:
+            ends[0] = end
+            return 0
         for lane in range(_SCANNED_LANES):
-            if lane == len(ends):
-                ends.append(end)
-                return lane
-            if ends[lane] <= start:
-                ends[lane] = end
+            if lane == len(ends) or ends[lane] <= start:
+                ends[lane : lane + 1] = [end]
                 return lane
         if start < self._last_start:
             self._busy = sorted((ends[lane], lane) for lane in range(_SCANNED_LANES, len(ends)))

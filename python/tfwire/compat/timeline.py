@@ -19,13 +19,13 @@ __all__ = ["Timeline"]
 
 def _with_gpu_time(rows: list[Row], op_time: str) -> list[Row]:
     """Stretches each op to the end of its kernels; for "gpu", it also starts with the first."""
-    graph, retimed, started = Graph(rows), list(rows), set()
-    for index, kernel in enumerate(rows):
-        for launcher in graph.producers(index) if kernel.kind in ("kernel", "copy") else ():
-            op = retimed[launcher]
-            start = kernel.start if op_time == "gpu" and launcher not in started else op.start
-            retimed[launcher] = op._replace(start=start, end=max(op.end, kernel.end))
-            started.add(launcher)
+    retimed, started = list(rows), set()
+    kernels = (index for index, row in enumerate(rows) if row.kind in ("kernel", "copy"))
+    for launcher, index in Graph(rows).edges(kernels):
+        op, kernel = retimed[launcher], rows[index]
+        start = kernel.start if op_time == "gpu" and launcher not in started else op.start
+        retimed[launcher] = op._replace(start=start, end=max(op.end, kernel.end))
+        started.add(launcher)
     return sorted(retimed, key=lambda row: row.start)
 
 

@@ -3,7 +3,7 @@
 //! Bytes move through the modules in this order: [`framing`] finds and checksums records,
 //! [`envelope`] finds the StepStats in them, [`validate`] checks each once, and then [`view`]
 //! reads single fields or [`columns`] fills Arrow batches. [`dumps`] turns text and JSON into
-//! wire bytes.
+//! wire bytes, and [`timeline`] prints rows as a Chrome trace.
 //!
 //! ```
 //! use prost::Message;
@@ -24,6 +24,7 @@ pub mod envelope;
 pub mod framing;
 mod ordered;
 pub mod schema;
+pub mod timeline;
 pub mod validate;
 pub mod view;
 pub mod wire;

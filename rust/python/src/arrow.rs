@@ -25,7 +25,18 @@ pub struct Batch(RecordBatch);
 
 fn to_list<'py>(py: Python<'py>, array: &dyn Array) -> PyResult<Bound<'py, PyList>> {
     match array.data_type() {
-        DataType::Utf8 => PyList::new(py, array.as_string::<i32>()),
+        DataType::Utf8 => {
+            // Sources, devices and kinds come in long runs, which can share one object.
+            let mut last = (None, py.None().into_bound(py));
+            let shared = array.as_string::<i32>().iter().map(|text| {
+                if text != last.0 {
+                    let Ok(object) = text.into_pyobject(py);
+                    last = (text, object);
+                }
+                last.1.clone()
+            });
+            PyList::new(py, shared)
+        }
         DataType::Boolean => PyList::new(py, array.as_boolean()),
         DataType::Int32 => PyList::new(py, array.as_primitive::<Int32Type>()),
         DataType::UInt32 => PyList::new(py, array.as_primitive::<UInt32Type>()),

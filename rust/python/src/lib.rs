@@ -8,6 +8,7 @@ mod arrow;
 mod messages;
 mod objects;
 mod records;
+mod timeline;
 mod zstandard;
 
 use pyo3::marker::Ungil;
@@ -28,6 +29,7 @@ mod _native {
         arrow::{Tabulator, export_stream},
         messages::{encoded, make_classes, parse, parse_json, parse_text, present},
         records::{find_header, frame, masked_crc, unpack},
+        timeline::draw_step,
         zstandard::{ZstdCompressor, ZstdDecompressor},
     };
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tfwire._backend.pure.checksum import masked_crc
 from tfwire._backend.pure.columns import Tabulator, export_stream
 from tfwire._backend.pure.envelope import unpack
@@ -13,6 +15,7 @@ __all__ = [
     "Tabulator",
     "ZstdCompressor",
     "ZstdDecompressor",
+    "draw_step",
     "encoded",
     "export_stream",
     "find_header",
@@ -36,3 +39,18 @@ def parse_text(position: int, text: str) -> tuple[bytes, list[str]] | None:
 
 
 parse_json = parse_text
+
+
+def draw_step(
+    rows: list[Any],
+    lanes: list[str],
+    details: list[str],
+    origin: int,
+    step: int,
+    first_arrow: int | None,
+) -> tuple[str, int] | None:
+    """A fast path, giving a step's Chrome trace events and the number of its arrows.
+
+    None leaves the step to `tfwire.analysis`, which is already Python.
+    """
+    return None

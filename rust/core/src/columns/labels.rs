@@ -58,11 +58,11 @@ pub(super) fn is_copy_word(word: &[u8]) -> bool {
     )
 }
 
-/// The op of `[ALLOCATOR 4.0MB] NAME = OP(INPUTS)`.
-fn executor_op(label: &[u8]) -> Option<&[u8]> {
+/// The op of `[ALLOCATOR 4.0MB] NAME = OP(INPUTS)`, and all that follows its parenthesis.
+pub(crate) fn executor_call(label: &[u8]) -> Option<(&[u8], &[u8])> {
     memchr_iter(b'=', label).find_map(|at| {
         let (op, rest) = leading_word(label[at + 1..].strip_prefix(b" ")?);
-        (label[..at].ends_with(b" ") && !op.is_empty() && rest.starts_with(b"(")).then_some(op)
+        (label[..at].ends_with(b" ") && !op.is_empty()).then_some((op, rest.strip_prefix(b"(")?))
     })
 }
 
@@ -140,7 +140,7 @@ pub fn meaning<'a>(lane: Lane, node_name: &'a [u8], label: &'a [u8]) -> Meaning<
     match lane {
         Lane::Executor if node_name == b"RecvTensor" => transfer(label),
         Lane::Executor => {
-            let op = executor_op(label);
+            let op = executor_call(label).map(|(op, _)| op);
             Meaning { kind: "op", name: Some(node_name), op, transfer_bytes: None }
         }
         _ => traced(lane, node_name, label),

@@ -1,7 +1,7 @@
 //! Turns validated steps into Arrow batches of bounded size.
 
 mod batch;
-mod labels;
+pub(crate) mod labels;
 mod lanes;
 mod tables;
 

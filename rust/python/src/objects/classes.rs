@@ -29,7 +29,7 @@ pub struct Class {
     pub message: &'static MessageType,
     pub(super) type_object: Strong,
     /// An open-addressed table from the address of an interned name to its field.
-    names: [Option<(Strong, &'static Field)>; BUCKETS],
+    names: Box<[Option<(Strong, &'static Field)>; BUCKETS]>,
 }
 
 pub struct Registry {
@@ -91,7 +91,7 @@ fn new_type<T>(
 
 impl Class {
     fn new(message: &'static MessageType, base: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut names = [const { None }; BUCKETS];
+        let mut names = Box::new([const { None }; BUCKETS]);
         let mut getters = Vec::new();
         for field in message.fields {
             let name = Strong::of(&PyString::intern(base.py(), field.name));
