@@ -37,12 +37,13 @@ def inputs(work):
     return [(MAIN, 1)]
 
 
-def takes_part(contender, shape):
-    if contender == "protobuf-py":
-        return shape != "200 MB step"
-    return {"TensorBoard": shape == "event file", "ptars": shape != "event file"}.get(
-        contender, True
-    )
+def takes_part(contender, shape, scale):
+    """TensorBoard reads only events, and ptars none. protobuf-py would take minutes on 200 MB."""
+    return {
+        "protobuf-py": shape != "200 MB step",
+        "TensorBoard": (shape, scale) == ("event file", 1),
+        "ptars": shape != "event file",
+    }.get(contender, True)
 
 
 def turns(shape, scale):
@@ -56,7 +57,7 @@ CASES = [
     for shape, scale in inputs(work)
     for turn in range(turns(shape, scale))
     for contender in own
-    if takes_part(contender, shape)
+    if takes_part(contender, shape, scale)
 ]
 ANSWERS, ROUNDS = {}, {}
 
