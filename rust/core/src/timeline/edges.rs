@@ -35,7 +35,7 @@ fn input_nodes(label: &str) -> Vec<&str> {
     let inputs =
         executor_call(label.as_bytes()).map(|(_, rest)| &label[label.len() - rest.len()..]);
     let inputs = inputs.and_then(|rest| rest.strip_suffix(')')).filter(|list| !list.is_empty());
-    let mut nodes: Vec<_> = (inputs.into_iter().flat_map(|list| split_list(list)))
+    let mut nodes: Vec<_> = (inputs.into_iter().flat_map(split_list))
         .map(|input| input.strip_prefix('^').unwrap_or(input))
         .map(|input| before_digits(input).and_then(|rest| rest.strip_suffix(':')).unwrap_or(input))
         .collect();
