@@ -28,7 +28,8 @@ def querying(source: SourceLike, reading: dict[str, Any]) -> Iterator[Any]:
             connection.execute("set enable_progress_bar = false")
             yield connection
         except duckdb.Error as error:
-            raise Error(str(error)) from error
+            # pyarrow appends a traceback to the error of a stream that it carries.
+            raise Error(str(error).partition(". Detail: Python exception")[0]) from error
 
 
 def sql(query: str, source: SourceLike, **reading: Any) -> Any:
