@@ -29,6 +29,7 @@ TARGETS = [
     ("timeline", "tfwire", "timeline.py", 5, 20),
     ("import", "tfwire", "step_stats_pb2", 4, 10),
 ]
+_NOTHING_SELECTED = 5
 PURE = {"TFWIRE_BACKEND": "pure", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
 
 
@@ -52,7 +53,9 @@ def run_pytest(scratch: Path, environment: dict[str, str], selection: list[str])
     status = subprocess.run(
         [*command, *selection], cwd=ROOT, env=os.environ | environment
     ).returncode
-    if status not in (0, 5):
+    if status == _NOTHING_SELECTED:
+        return []
+    if status:
         sys.exit("a benchmark failed, or two contenders gave different answers")
     return list(json.loads(output.read_text() or "{}").get("benchmarks", []))
 
