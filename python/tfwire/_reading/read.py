@@ -7,25 +7,18 @@ from itertools import chain
 from typing import Any
 
 from tfwire._reading.options import Format, OnDamage, Options
-from tfwire._reading.pieces import Block, Damage, Piece, Reporter
+from tfwire._reading.pieces import Piece, Reporter
 from tfwire._reading.sources import SourceLike, expand
 from tfwire._reading.steps import Step
 from tfwire._reading.streaming import stream_pieces
-from tfwire._reading.unpacking import unpack
+from tfwire._reading.unpacking import good_runs
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 
 
 def steps_of(pieces: Iterable[Piece], reporter: Reporter) -> Generator[Step, None, None]:
     """The steps in some pieces. Each loss is reported in its place among them."""
-    for piece in pieces:
-        if not isinstance(piece, Block):
-            reporter.report(piece)
-            continue
-        for result in unpack(piece):
-            if isinstance(result, Damage):
-                reporter.report(result)
-            else:
-                yield from result.steps
+    for _, run in good_runs(pieces, reporter):
+        yield from run.steps
 
 
 def read(

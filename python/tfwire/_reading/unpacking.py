@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._errors import CUT, TruncatedError, invalid
 from tfwire._messages.readable import type_name
-from tfwire._reading.pieces import Block, Damage
+from tfwire._reading.pieces import Block, Damage, Piece, Reporter
 from tfwire._reading.sources import Messages
 from tfwire._reading.steps import Step
 from tfwire._schema import wire
@@ -55,6 +55,19 @@ def unpack(block: Block) -> Iterator[Unpacked | Damage]:
         if fault:
             yield _damage(block, at, first, fault)
             at, first, left = fault[2], first + 1, left - 1
+
+
+def good_runs(pieces: Iterable[Piece], reporter: Reporter) -> Iterator[tuple[Block, Unpacked]]:
+    """Each run of good records, with its block. Each loss is reported in its place among them."""
+    for piece in pieces:
+        if not isinstance(piece, Block):
+            reporter.report(piece)
+            continue
+        for result in unpack(piece):
+            if isinstance(result, Damage):
+                reporter.report(result)
+            else:
+                yield piece, result
 
 
 def message_blocks(source: Messages) -> Iterator[Block]:

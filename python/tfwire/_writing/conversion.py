@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import IO
 
 from tfwire._reading.options import Format
-from tfwire._reading.pieces import Block, Damage, Piece, Reporter, warn
+from tfwire._reading.pieces import Piece, Reporter, warn
 from tfwire._reading.steps import Step
-from tfwire._reading.unpacking import unpack
+from tfwire._reading.unpacking import good_runs
 from tfwire._writing.writer import Compression, Writer
 
 # More than the framing, tag and times around one StepStats, or a file's version record, take.
@@ -24,21 +24,14 @@ class _Selector:
         self.steps = self.left_bytes = 0
 
     def items(self, pieces: Iterable[Piece]) -> Iterator[Step | bytes]:
-        for piece in pieces:
-            if not isinstance(piece, Block):
-                self._reporter.report(piece)
+        for block, run in good_runs(pieces, self._reporter):
+            self.steps += len(run.steps)
+            if self._keeps_events and block.message == "Event":
+                yield block.data[run.span]
                 continue
-            for result in unpack(piece):
-                if isinstance(result, Damage):
-                    self._reporter.report(result)
-                    continue
-                self.steps += len(result.steps)
-                if self._keeps_events and piece.message == "Event":
-                    yield piece.data[result.span]
-                    continue
-                kept = sum(step.stats.ByteSize() + _ENVELOPE_BYTES for step in result.steps)
-                self.left_bytes += max(result.span.stop - result.span.start - kept, 0)
-                yield from result.steps
+            kept = sum(step.stats.ByteSize() + _ENVELOPE_BYTES for step in run.steps)
+            self.left_bytes += max(run.span.stop - run.span.start - kept, 0)
+            yield from run.steps
 
 
 def convert(
