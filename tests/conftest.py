@@ -29,3 +29,9 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must collect the same ids, and generated data can hold a time or a seed."""
+    is_data = isinstance(val, (bytes, bytearray)) or (isinstance(val, str) and len(val) > 40)
+    return argname if is_data else None

@@ -28,7 +28,7 @@ RNN, CLUSTER = TRACES / "rnn.run_metadata.pb.zst", TRACES / "cluster.steps.delim
 SMALL = (TRACES / "small.step_stats.pb").read_bytes()
 COMPRESSORS = {
     "plain": bytes,
-    "gzip": gzip.compress,
+    "gzip": lambda data: gzip.compress(data, mtime=0),
     "zlib": zlib.compress,
     "zstd": lambda data: zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1}),
 }
