@@ -204,7 +204,7 @@ def outputs(descriptor_set: bytes) -> dict[Path, bytes]:
     protos = descriptor_pb2.FileDescriptorSet.FromString(descriptor_set).file
     files = [pool.AddSerializedFile(proto.SerializeToString()) for proto in protos]
     proto2 = tuple(proto.name for proto in protos if proto.syntax != "proto3")
-    sources = {"_schema/tables.py": tables(files, proto2), "_messages/classes.pyi": stubs(files)}
+    sources = {"_schema/generated.py": tables(files, proto2), "_messages/classes.pyi": stubs(files)}
     for stem in COMPAT_FILES:
         sources[f"compat/{stem}_pb2.py"] = compat_module(pool.FindFileByName(f"{stem}.proto"))
     generated = {PACKAGE / name: (NOTICE + text).encode() for name, text in sources.items()}

@@ -16,14 +16,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(<!-- needs TensorFlow -->\n)?```python\n(.*?)```", re.DOTALL)
 LAYERS = [
     ["_version", "_errors", "_display"],
-    ["_extras"],
+    ["_extras", "_threads"],
     ["_schema"],
     ["_backend"],
     ["_messages"],
-    ["_reading"],
-]
-LAYERS += [
-    ["_writing", "_tables", "_progress"],
+    ["_sources"],
+    ["_containers"],
+    ["_formats"],
+    ["_engine"],
+    ["_writing"],
+    ["_ingestion"],
     ["analysis", "dask"],
     ["compat"],
     ["_cli"],

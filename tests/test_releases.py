@@ -1,4 +1,4 @@
-"""What a release offered keeps working, and what it stored keeps opening. Never regenerate these."""
+"""What a release offered keeps working, and what it stored still opens. Never regenerate these."""
 
 import json
 

@@ -24,13 +24,13 @@ backend: str = _BACKEND
 
 # These are imported at first use, so that `import tfwire` stays quick.
 _LAZY_NAMES = {
-    "Scan": "_tables.scan",
-    "Step": "_reading.steps",
+    "Scan": "_engine.scan",
+    "Step": "_formats.steps",
     "UnknownField": "_messages.unknown",
     "Writer": "_writing.writer",
-    "connect": "_tables.sql",
-    "read": "_reading.read",
-    "scan": "_tables.scan",
+    "connect": "_engine.connect",
+    "read": "_engine.read",
+    "scan": "_engine.scan",
 }
 _LAZY_MODULES = ("analysis", "compat", "dask")
 
@@ -39,12 +39,12 @@ if TYPE_CHECKING:
     from tfwire import analysis as analysis
     from tfwire import compat as compat
     from tfwire import dask as dask
+    from tfwire._engine.connect import connect as connect
+    from tfwire._engine.read import read as read
+    from tfwire._engine.scan import Scan as Scan
+    from tfwire._engine.scan import scan as scan
+    from tfwire._formats.steps import Step as Step
     from tfwire._messages.unknown import UnknownField as UnknownField
-    from tfwire._reading.read import read as read
-    from tfwire._reading.steps import Step as Step
-    from tfwire._tables.scan import Scan as Scan
-    from tfwire._tables.scan import scan as scan
-    from tfwire._tables.sql import connect as connect
     from tfwire._writing.writer import Writer as Writer
 else:
     __all__ = [

@@ -1,5 +1,5 @@
 """Traces as a Dask DataFrame."""
 
-from tfwire._tables.partitions import scan
+from tfwire._engine.partitions import scan
 
 __all__ = ["scan"]

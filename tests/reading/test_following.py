@@ -9,10 +9,10 @@ from support.made_up import numbered, numbers
 from support.running import wait_for
 
 import tfwire
-from tfwire._reading import following
-from tfwire._reading.options import Options
-from tfwire._reading.pieces import Reporter
-from tfwire._reading.read import steps_of
+from tfwire._containers.options import Options
+from tfwire._containers.pieces import Reporter
+from tfwire._engine import following
+from tfwire._engine.read import steps_of
 
 ENCODERS = {
     "events": lambda index: tfrecord(trace_event(numbered(index), 7, "same tag")),

@@ -13,7 +13,7 @@ from support.running import cli, cli_json
 
 import tfwire
 import tfwire.dask
-from tfwire._tables import ingest
+from tfwire._ingestion import ingest
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
     marker = str(tmp_path / "killed")
 
     def die_once_with_files_half_written():
-        from tfwire._tables import parts
+        from tfwire._ingestion import parts
 
         finish = parts._TableFile.finish
 

@@ -17,8 +17,8 @@ from support.made_up import numbered
 from support.running import COMMAND, cli, cli_json, python, wait_for
 
 import tfwire
-from tfwire._reading import window
-from tfwire._tables import parts
+from tfwire._ingestion import parts
+from tfwire._sources import window
 
 ENCODERS = {
     "events": lambda index: tfrecord(scalar_event(), trace_event(numbered(index))),

@@ -16,7 +16,7 @@ from support.made_up import CPU, GPU, node, numbered, stats
 from support.running import NATIVE, python, salvage
 
 import tfwire
-from tfwire._tables import batches
+from tfwire._engine import batches
 
 TABLES = ["nodes", "outputs", "memory", "allocations"]
 EXPECTED = json.loads((DIALECTS / "expected.json").read_text())

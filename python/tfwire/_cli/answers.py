@@ -11,7 +11,7 @@ from tfwire import analysis
 from tfwire._cli import answer_text
 from tfwire._cli import arguments as shared
 from tfwire._cli.output import discard_output, print_json, say
-from tfwire._reading.pieces import warn
+from tfwire._containers.pieces import warn
 from tfwire.analysis._diff import DEFAULT_THRESHOLD
 from tfwire.analysis._summary import Grouping
 

@@ -10,7 +10,8 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from tfwire._reading.options import FORMATS, TRACE_MESSAGES, Options
+from tfwire._containers.options import FORMATS, Options
+from tfwire._schema.records import TRACE_MESSAGES
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 
 Arguments = argparse.Namespace

@@ -7,12 +7,12 @@ from typing import Any
 from tfwire import _display
 from tfwire._cli import arguments as shared
 from tfwire._cli.output import print_json, print_table, say
-from tfwire._progress import progress_bar
-from tfwire._reading.inventory import Inventory, take_inventory
-from tfwire._reading.pieces import Reporter
-from tfwire._reading.sources import Dataset, File, expand
-from tfwire._reading.strangers import HOW_TO_RECORD
-from tfwire._tables.dataset import dataset_inventory
+from tfwire._containers.pieces import Reporter
+from tfwire._containers.strangers import HOW_TO_RECORD
+from tfwire._engine.inventory import Inventory, dataset_inventory, take_inventory
+from tfwire._engine.progress import progress_bar
+from tfwire._formats.recognition import expand
+from tfwire._sources.kinds import Dataset, File
 
 _LISTED_DEVICES = 16
 

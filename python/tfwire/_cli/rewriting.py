@@ -10,18 +10,20 @@ from typing import Any
 
 from tfwire import _display
 from tfwire._cli import arguments as shared
+from tfwire._containers.any_message import read_messages
+from tfwire._containers.files import TraceFile
+from tfwire._containers.options import FORMATS, Options
+from tfwire._containers.pieces import Reporter, warn
+from tfwire._engine.inventory import no_rows
+from tfwire._engine.progress import progress_bar
+from tfwire._engine.read import steps_of
+from tfwire._engine.streaming import stream_pieces
 from tfwire._errors import Error
+from tfwire._formats.recognition import expand
 from tfwire._messages.classes import RunMetadata
-from tfwire._progress import progress_bar
-from tfwire._reading.any_message import read_messages
-from tfwire._reading.files import TraceFile
-from tfwire._reading.inventory import no_rows
-from tfwire._reading.options import FORMATS, Options
-from tfwire._reading.pieces import Reporter, warn
-from tfwire._reading.read import steps_of
-from tfwire._reading.sources import File, Source, expand, rereadable
-from tfwire._reading.streaming import stream_pieces
 from tfwire._schema.descriptors import MESSAGES
+from tfwire._sources.finding import rereadable
+from tfwire._sources.kinds import File, Source
 from tfwire._writing import conversion
 from tfwire._writing.atomic import atomic_file
 from tfwire._writing.writer import COMPRESSIONS, layout_for_name, resolve_target

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfwire._schema import tables
+from tfwire._schema import generated
 from tfwire._schema.wire import I32, I64, LEN, VARINT
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ class FileDescriptor:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._checks_utf8 = name not in tables.PROTO2_FILES
+        self._checks_utf8 = name not in generated.PROTO2_FILES
         self.message_types_by_name: dict[str, Descriptor] = {}
         self.enum_types_by_name: dict[str, EnumDescriptor] = {}
 
@@ -168,7 +168,7 @@ class Descriptor(_Named):
         self._is_map_entry = is_map_entry
 
     def _make_fields(self) -> dict[str, Any]:
-        rows, oneofs = tables.MESSAGES[self._position][3], dict[str, OneofDescriptor]()
+        rows, oneofs = generated.MESSAGES[self._position][3], dict[str, OneofDescriptor]()
         fields = [FieldDescriptor(self, index, row, oneofs) for index, row in enumerate(rows)]
         ordered = sorted(fields, key=lambda field: field.number)
         for slot, field in enumerate(ordered):
@@ -239,12 +239,12 @@ _TYPES: dict[int, tuple[int, int, Any]] = {
     _F.TYPE_MESSAGE: (_F.CPPTYPE_MESSAGE, LEN, None),
 }
 
-_FILES = {row[1]: FileDescriptor(row[1]) for row in (*tables.ENUMS, *tables.MESSAGES)}
-ENUMS = {path: EnumDescriptor(path, _FILES[file], values) for path, file, values in tables.ENUMS}
+_FILES = {row[1]: FileDescriptor(row[1]) for row in (*generated.ENUMS, *generated.MESSAGES)}
+ENUMS = {path: EnumDescriptor(path, _FILES[file], values) for path, file, values in generated.ENUMS}
 # By name without the package, in the order that the back ends number them.
 MESSAGES = {
     path: Descriptor(position, path, _FILES[file], is_map_entry)
-    for position, (path, file, is_map_entry, _) in enumerate(tables.MESSAGES)
+    for position, (path, file, is_map_entry, _) in enumerate(generated.MESSAGES)
 }
 
 

@@ -6,6 +6,7 @@ delimited:  varint length | payload
 
 from tfwire._schema import wire
 
+TRACE_MESSAGES = ("StepStats", "RunMetadata")
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
 # In a delimited stream, this is a hole and not a row of empty messages.

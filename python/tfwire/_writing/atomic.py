@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from tfwire._reading.sources import File, Source
+from tfwire._sources.kinds import File, Source
 
 
 def refuse_to_replace_a_source(path: str | os.PathLike[str], sources: Iterable[Source]) -> None:

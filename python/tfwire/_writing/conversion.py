@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
-from tfwire._reading.options import Format
-from tfwire._reading.pieces import Piece, Reporter, warn
-from tfwire._reading.steps import Step
-from tfwire._reading.unpacking import good_runs
+from tfwire._containers.options import Format
+from tfwire._containers.pieces import Piece, Reporter, warn
+from tfwire._formats.steps import Step
+from tfwire._formats.stepstats import good_runs
 from tfwire._writing.writer import Compression, Writer
 
 # More than the framing, tag and times around one StepStats, or a file's version record, take.

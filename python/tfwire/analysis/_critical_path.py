@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Unpack
 
 from tfwire._errors import Error
-from tfwire._reading.sources import SourceLike
+from tfwire._sources.kinds import SourceLike
 from tfwire.analysis._rows import Graph, Row
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._store import Store

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass
 from typing import NamedTuple, Unpack
 
-from tfwire._reading.sources import SourceLike
+from tfwire._sources.kinds import SourceLike
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._store import Store, at_rank, quantile, ranked, tidy
 from tfwire.analysis._summary import step_times

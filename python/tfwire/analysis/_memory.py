@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Unpack
 
-from tfwire._reading.sources import SourceLike
+from tfwire._sources.kinds import SourceLike
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._store import Store
 

@@ -8,7 +8,7 @@ from typing import Unpack
 
 from tfwire import _display
 from tfwire._extras import require
-from tfwire._reading.sources import SourceLike
+from tfwire._sources.kinds import SourceLike
 from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
 from tfwire.analysis._critical_path import find_chain, trace_path, typical_step
 from tfwire.analysis._memory import LEVELS, find_peaks, with_note

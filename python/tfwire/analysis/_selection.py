@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
+from tfwire._containers.options import Format, OnDamage, Options
+from tfwire._containers.pieces import Reporter
+from tfwire._engine.inventory import no_rows
+from tfwire._engine.progress import progress_bar
+from tfwire._engine.scan import source_batches
 from tfwire._errors import Error
-from tfwire._progress import progress_bar
-from tfwire._reading.inventory import no_rows
-from tfwire._reading.options import Format, OnDamage, Options
-from tfwire._reading.pieces import Reporter
-from tfwire._reading.sources import SourceLike, expand, rereadable
-from tfwire._tables.batches import Batch, Selections
-from tfwire._tables.scan import source_batches
+from tfwire._formats.recognition import expand
+from tfwire._formats.units import Batch, Selections
+from tfwire._sources.finding import rereadable
+from tfwire._sources.kinds import SourceLike
 
 
 class Selection(TypedDict, total=False):

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from tfwire._containers.options import Options
+from tfwire._containers.pieces import Reporter
+from tfwire._engine.connect import connect
+from tfwire._engine.inventory import no_rows
+from tfwire._engine.scan import source_batches
 from tfwire._errors import Error
 from tfwire._extras import require
-from tfwire._reading.inventory import no_rows
-from tfwire._reading.options import Options
-from tfwire._reading.pieces import Reporter
-from tfwire._reading.sources import SourceLike, expand, rereadable
-from tfwire._tables.scan import source_batches
-from tfwire._tables.sql import connect
+from tfwire._formats.recognition import expand
+from tfwire._sources.finding import rereadable
+from tfwire._sources.kinds import SourceLike
 
 
 @contextmanager

@@ -19,9 +19,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tfwire._containers.pieces import warn
+from tfwire._engine.scan import arrow_table
 from tfwire._extras import require
-from tfwire._reading.pieces import warn
-from tfwire._tables.scan import arrow_table
 from tfwire.analysis._rows import DAY_NS, off_clock_warning
 from tfwire.analysis._selection import Input
 

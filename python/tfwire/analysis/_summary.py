@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, Unpack, get_args
 
+from tfwire._containers.options import one_of
 from tfwire._display import KIND_TITLES
-from tfwire._reading.options import one_of
-from tfwire._reading.sources import SourceLike
+from tfwire._sources.kinds import SourceLike
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._store import Store, quantile, ranked, tidy
 

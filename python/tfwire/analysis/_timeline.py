@@ -12,8 +12,8 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import IO, Any, Unpack
 
-from tfwire._reading.pieces import warn
-from tfwire._reading.sources import SourceLike
+from tfwire._containers.pieces import warn
+from tfwire._sources.kinds import SourceLike
 from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
 from tfwire.analysis._chrome import ChromeTrace
 from tfwire.analysis._rows import DAY_NS, Row

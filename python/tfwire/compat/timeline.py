@@ -6,10 +6,10 @@ import io
 from contextlib import suppress
 from typing import Any
 
+from tfwire._containers.options import one_of
 from tfwire._errors import Error
 from tfwire._messages.classes import StepStats
 from tfwire._messages.readable import as_message
-from tfwire._reading.options import one_of
 from tfwire.analysis._rows import Graph, Row
 from tfwire.analysis._selection import Input
 from tfwire.analysis._timeline import write_timeline

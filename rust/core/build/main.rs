@@ -1,6 +1,6 @@
 //! Compiles `proto/` into prost's owned types and into the tables that drive the views.
 
-mod tables;
+mod render;
 
 use std::{env, error::Error, fs, path::PathBuf};
 
@@ -17,8 +17,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).open_files(files)?;
     let pool = compiler.descriptor_pool();
     fs::write(out.join("schema.binpb"), compiler.encode_file_descriptor_set())?;
-    fs::write(out.join("tables.rs"), tables::schema(&pool))?;
-    fs::write(out.join("layouts.rs"), tables::layouts(&pool))?;
+    fs::write(out.join("types.rs"), render::schema(&pool))?;
+    fs::write(out.join("layouts.rs"), render::layouts(&pool))?;
     prost_build::Config::new().bytes(["."]).compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

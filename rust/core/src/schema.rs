@@ -12,7 +12,7 @@ pub mod types {
     use super::{Field, Kind, Label, MessageType, Ordered};
     use crate::ordered::layouts;
 
-    include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+    include!(concat!(env!("OUT_DIR"), "/types.rs"));
 }
 
 /// The type of a field's values.

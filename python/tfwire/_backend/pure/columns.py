@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tfwire._backend.pure.devices import lanes
 from tfwire._backend.pure.labels import meaning
-from tfwire._backend.pure.lanes import lanes
 from tfwire._extras import require
 from tfwire._schema.columns import TABLES, arrow_reader, arrow_schema
 from tfwire._schema.descriptors import ENUMS

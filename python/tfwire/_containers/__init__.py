@@ -1,0 +1,1 @@
+"""How bytes are packed: compression, framing, detection, and recovery from damage."""

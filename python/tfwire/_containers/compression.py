@@ -1,0 +1,157 @@
+"""Tells gzip, zlib and zstd from their first bytes, and decompresses them in bounded steps."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from typing import Any
+
+from tfwire._backend import primitives
+from tfwire._errors import ChecksumError, DecodeError, TruncatedError
+from tfwire._sources.window import Window
+
+ZLIB_WINDOW_BITS = {"gzip": 31, "zlib": 15}
+_MAGICS = {
+    "gzip": re.compile(rb"\x1f\x8b\x08"),
+    # A frame, or a skippable one.
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "zlib": re.compile(rb"\x78[\x01\x5e\x9c\xda]"),
+}
+_INPUT_BYTES = 64 << 10
+# An error discards the output of its call, so one call gives no more than a zstd block.
+_ZSTD_OUTPUT_BYTES = 128 << 10
+_TRIAL_BYTES = 256
+# In a file that is being written, a longer run of zeros at the end has yet to arrive.
+_UNWRITTEN = bytes(16)
+
+
+def _inflates(data: bytes) -> bool:
+    trial = zlib.decompressobj()
+    try:
+        trial.decompress(data)
+    except zlib.error:
+        return False
+    return trial.eof or len(data) == _TRIAL_BYTES or data.startswith(b"x")
+
+
+def detect_compression(window: Window) -> str | None:
+    """The codec of a stream that does not begin with a TFRecord header."""
+    head = window.peek(4)
+    for codec, magic in (("gzip", b"\x1f\x8b\x08"), ("zstd", b"\x28\xb5\x2f\xfd")):
+        if _MAGICS[codec].match(head) or (head and magic.startswith(head)):
+            return codec
+    # zlib has no magic: about one pair of bytes in 1000 passes as its header, "HK" and "x^" too.
+    is_header = len(head) > 1 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
+    is_certain = head[:2] in (b"\x78\x01", b"\x78\x9c", b"\x78\xda")
+    return "zlib" if is_certain or (is_header and _inflates(window.peek(_TRIAL_BYTES))) else None
+
+
+class _Inflater:
+    """zlib's decompressor with the interface of zstd's, which keeps the output before an error."""
+
+    def __init__(self, codec: str) -> None:
+        self._inner = zlib.decompressobj(ZLIB_WINDOW_BITS[codec])
+        self._error: zlib.error | None = None
+        self.needs_input = True
+
+    def decompress(self, data: bytes, max_length: int) -> bytes:
+        if self._error:
+            raise ValueError(str(self._error).rpartition(": ")[2])
+        data, backup = self._inner.unconsumed_tail + data, self._inner.copy()
+        try:
+            out = self._inner.decompress(data, max_length)
+        except zlib.error as error:
+            self._error, self.needs_input = error, False
+            return self._salvage(backup, data, max_length)
+        self.needs_input = not self._inner.unconsumed_tail and len(out) < max_length
+        return out
+
+    @staticmethod
+    def _salvage(state: Any, data: bytes, max_length: int) -> bytes:
+        """The output of the longest start of `data` that raises no error, found by halving."""
+        out, low, high = b"", 0, len(data)
+        while high - low > 1:
+            middle = (low + high) // 2
+            try:
+                out, low = state.copy().decompress(data[:middle], max_length), middle
+            except zlib.error:
+                high = middle
+        return out
+
+    def __getattr__(self, name: str) -> Any:
+        """`eof` and `unused_data`."""
+        return False if self._error else getattr(self._inner, name)
+
+
+class Decompressor:
+    """Reads the members of a compressed stream as one.
+
+    At an error or a cut, `read` gives b"" and `failure` says why, until `resume` is called.
+    """
+
+    def __init__(self, raw: Window, codec: str) -> None:
+        self._raw, self._codec = raw, codec
+        self._member: Any = None
+        # Where the present member began, and where its last input did.
+        self._member_offset = self._input_offset = 0
+        self._error: str | None = None
+        self.is_growing = False
+
+    @property
+    def failure(self) -> tuple[type[DecodeError], str] | None:
+        if self._error is not None:
+            return ChecksumError, f"the {self._codec} stream is corrupt ({self._error})"
+        if self._member and not self.is_growing:
+            return TruncatedError, f"the {self._codec} stream is cut off"
+        return None
+
+    def _input(self) -> bytes:
+        raw = self._raw
+        self._input_offset, data = raw.offset, raw.take(_INPUT_BYTES)
+        if self.is_growing and data.endswith(_UNWRITTEN):
+            data = data.rstrip(b"\0")
+            raw.rewind(self._input_offset + len(data))
+        elif self._codec == "zstd" and len(data) > 4 and not raw.available:
+            # A bad checksum at the very end then costs no output.
+            data, raw.at = data[:-4], raw.at - 4
+        return data
+
+    def read(self, size: int) -> bytes:
+        while self._error is None:
+            data = b""
+            if (not self._member or self._member.needs_input) and not (data := self._input()):
+                break
+            if not self._member:
+                is_zstd, self._member_offset = self._codec == "zstd", self._input_offset
+                self._member = primitives.ZstdDecompressor() if is_zstd else _Inflater(self._codec)
+            try:
+                limit = _ZSTD_OUTPUT_BYTES if self._codec == "zstd" else size
+                out: bytes = self._member.decompress(data, limit)
+            except ValueError as error:
+                self._error = str(error)
+                break
+            if self._member.eof:
+                self._go_back(self._raw.offset - len(self._member.unused_data))
+                self._member = None
+            if out:
+                return out
+        return b""
+
+    def _go_back(self, offset: int) -> None:
+        """Returns to a position within the last input."""
+        if self._raw.offset - offset <= self._raw.at:
+            self._raw.at -= self._raw.offset - offset
+        else:
+            self._raw.rewind(offset)
+
+    def resume(self) -> int:
+        """Goes on at the next member after a failure. Gives how many compressed bytes it passed."""
+        raw, was_cut = self._raw, self._error is None
+        self._member = self._error = None
+        self._go_back(max(self._input_offset, self._member_offset + 1))
+        start = raw.offset
+        while not was_cut and not (found := _MAGICS[self._codec].search(raw.data, raw.at)):
+            raw.at = max(raw.at, len(raw.data) - 3)
+            was_cut = not raw.fill(raw.available + 1)
+        raw.at = len(raw.data) if was_cut or not found else found.start()
+        return raw.offset - start

@@ -1,0 +1,59 @@
+"""What the cutters of all formats share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfwire._containers.compression import Decompressor
+from tfwire._containers.options import Options
+from tfwire._containers.pieces import Block, Damage, Piece
+from tfwire._errors import DecodeError
+from tfwire._sources.window import Window
+
+
+class Cutter:
+    """Cuts a file into pieces. `pieces` may be called again, and goes on where it stopped."""
+
+    def __init__(
+        self,
+        source: str,
+        window: Window,
+        decompressor: Decompressor | None,
+        layout: tuple[str, str],
+        options: Options,
+    ) -> None:
+        self._source, self._window, self._decompressor = source, window, decompressor
+        self._format, self._message = layout
+        self._options = options
+        # The number of the next record.
+        self.record = 0
+        # While a file grows, an unfinished end waits and is not damage.
+        self.is_growing = False
+        # Without this, there is no search for the end of a damaged stretch.
+        self.recovers = options.skips_damage
+
+    def pieces(self, until: int | None = None) -> Iterator[Piece]:
+        """The pieces up to the end of what is there, or up to the record numbered `until`."""
+        raise NotImplementedError
+
+    def _error(self, kind: type[DecodeError], reason: str) -> DecodeError:
+        return kind(reason, self._source, self.record, self._window.offset)
+
+    def _block(self, data: bytes, span: tuple[int, int, int], framing: str, offset: int) -> Block:
+        """Counts the records in `span`, which is a start, an end and their number."""
+        guess, first = self._options.message is None, self.record
+        self.record += span[2]
+        return Block(data, *span, framing, self._message, guess, self._source, first, offset)
+
+    @property
+    def _stream_failed(self) -> bool:
+        return bool(
+            self._decompressor and self._decompressor.failure and not self._window.is_abandoned
+        )
+
+    def _stream_damage(self) -> Damage:
+        """Gives up what is in the window, and moves a failed stream on to its next member."""
+        assert self._decompressor and self._decompressor.failure
+        error, size = self._error(*self._decompressor.failure), self._window.available
+        self._window.at += size
+        return Damage(error, size + (self._decompressor.resume() if self.recovers else 0))

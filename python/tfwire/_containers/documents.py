@@ -1,0 +1,186 @@
+"""Cuts the formats that have no framing: one binary message, text and JSON."""
+
+from __future__ import annotations
+
+import re
+from codecs import BOM_UTF8 as BOM
+from collections.abc import Iterator
+from typing import Literal
+
+from tfwire._containers import strangers
+from tfwire._containers.cutter import Cutter
+from tfwire._containers.pieces import Damage, Piece, SkippedName
+from tfwire._errors import DecodeError, FormatError, LimitError
+from tfwire._schema.descriptors import MESSAGES
+
+_TOP_NAME = (
+    rb"(?P<stats>dev_?[sS]tats)|step_?[sS]tats|cost_?[gG]raph"
+    rb"|(?:partition|function)_?[gG]raphs|session_?[mM]etadata"
+)
+_TOP_FIELD = re.compile(rb'\b(?:%b)\\*"?\s*+:?\s*+[{<\[]' % _TOP_NAME)
+_COMMENTS = re.compile(rb"\s*(?:#[^\n]*(?:\n\s*|\Z))*")
+_TEXT_START = re.compile(rb"\w+\s*[:{<]")
+_TEXT_TRACE = re.compile(rb"(?:\A(?:%b)|\b(?:dev|step)_stats)\s*+:?\s*+\[?\s*+[{<]" % _TOP_NAME)
+_JSON_START = re.compile(rb'(?:\[\s*)?(?:\\*"(?:\s|\\+[nrt])*)*{')
+_JSON_TRACE = re.compile(rb'"(?:%b)\\*"\s*:\s*[{\[]' % _TOP_NAME)
+_EMPTY_JSON = re.compile(rb"(?:{\s*}\s*)+")
+# Where a later document may begin.
+_JSON_BREAK = re.compile(rb'\n(?=[{"\xef])')
+_TEXT_BREAK = re.compile(rb"step_stats\s*+:?\s*+[{<]")
+_QUOTE_OR_COMMENT = re.compile(rb"[\"'#]")
+_STRING_OR_COMMENT = re.compile(
+    rb"""#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
+)
+_BREAK_BYTES = 64
+
+
+def format_of(head: bytes, is_whole: bool, is_expected: bool) -> Literal["text", "json"] | None:
+    """The format of a dump of a trace. A file of nothing but blanks and comments is text."""
+    head = head.removeprefix(BOM)
+    start = _COMMENTS.match(head)
+    body = head[start.end() if start else 0 :]
+    if not body:
+        is_blank = not head.strip() or (is_whole and strangers.as_text(head))
+        return "text" if is_expected and is_blank else None
+    if _TEXT_START.match(body):
+        return "text" if _TEXT_TRACE.search(body) else None
+    if _JSON_START.match(body) and (found := _JSON_TRACE.search(body)):
+        before = body[: found.start()]
+        return "json" if before.count(b"{") - before.count(b"}") == 1 else None
+    return "json" if is_expected and _EMPTY_JSON.fullmatch(body) else None
+
+
+def message_of(dump: bytes) -> str | None:
+    """Which of the two trace messages the first top-level name of either belongs to."""
+    found = _TOP_FIELD.search(dump)
+    return None if not found else "StepStats" if found["stats"] else "RunMetadata"
+
+
+def _step_starts(data: bytes, at: int) -> Iterator[int]:
+    """Where `step_stats` stands outside strings and comments. Only a top field has this name."""
+    for found in _TEXT_BREAK.finditer(data, at):
+        if found.start() < at:
+            continue
+        at = max(at, data.rfind(b"\n", at, found.start()))
+        while (opener := _QUOTE_OR_COMMENT.search(data, at, found.start())) and (
+            skipped := _STRING_OR_COMMENT.match(data, opener.start())
+        ):
+            at = skipped.end()
+        if at <= found.start():
+            at = found.end()
+            yield found.start() - len(BOM) * data.endswith(BOM, 0, found.start())
+
+
+def _is_blank(data: bytes) -> bool:
+    return _COMMENTS.fullmatch(data, len(BOM) * data.startswith(BOM)) is not None
+
+
+class DocumentCutter(Cutter):
+    """Gives a block for each document, which text and JSON are parsed into."""
+
+    _line = 1
+    _queue: Iterator[Piece] = iter(())
+
+    def pieces(self, until: int | None = None) -> Iterator[Piece]:
+        while until is None or self.record < until:
+            if piece := next(self._queue, None):
+                yield piece
+            elif (queue := self._next_document()) is not None:
+                self._queue = queue
+            else:
+                return
+
+    def _find_break(self, searched: int) -> int | None:
+        """The size of the next document, if another is seen to follow it."""
+        data, at = self._window.data, self._window.at
+        if self._format == "json":
+            for found in _JSON_BREAK.finditer(data, at + searched):
+                # Inside a document, only these can come before a value or a key.
+                before = data[max(at, found.start() - _BREAK_BYTES) : found.start()].rstrip()
+                if before.removeprefix(BOM)[-1:] not in b"[{,:":
+                    return found.end() - at
+        elif self._format == "text" and self._message == "RunMetadata":
+            starts = _step_starts(data, at)
+            if next(starts, None) is not None and (second := next(starts, None)) is not None:
+                return second - at
+        return None
+
+    def _next_document(self) -> Iterator[Piece] | None:
+        window, limit, searched = self._window, self._options.max_record_bytes, 0
+        while (size := self._find_break(searched)) is None and window.available <= limit:
+            before = window.available
+            searched = max(before - _BREAK_BYTES, 0)
+            if self._format == "binary" and window.surely_holds(limit + 1):
+                size = limit + 1
+                break
+            window.fill((limit if self._format == "binary" else min(2 * before, limit)) + 1)
+            if window.available == before:
+                break
+        is_last, size = size is None, window.available if size is None else size
+        if size > limit:
+            return self._refuse(None if is_last or self._format == "binary" else size)
+        if is_last and self._stream_failed and (not size or self._format != "json"):
+            return iter([self._stream_damage()])
+        data, offset, line = window.data[window.at : window.at + size], window.offset, self._line
+        if is_last and self.is_growing and not self._is_finished(data):
+            window.rewind(offset)
+            return None
+        window.at += size
+        if self._format == "binary":
+            return iter([self._block(data, (0, size, 1), "whole", offset)]) if size else None
+        self._line += data.count(b"\n")
+        return self._parsed(data, offset, line) if size else None
+
+    def _is_finished(self, data: bytes) -> bool:
+        """Only a line of JSON shows that it is whole. The follower decides for the rest."""
+        return (
+            self._format == "json"
+            and data.endswith(b"\n")
+            and data.strip().count(b"\n") == 0
+            and data.rstrip()[-1:] in b'}"'
+        )
+
+    def _refuse(self, size: int | None) -> Iterator[Piece]:
+        window = self._window
+        error, start = self._error(LimitError, self._options.over_limit(size)), window.offset
+        self.record += 1
+        if size is not None:
+            self._line += window.data.count(b"\n", window.at, window.at + size)
+            window.at += size
+        else:
+            # The rest is not read: it may be a compression bomb.
+            window.abandon()
+        return iter([Damage(error, window.offset - start)])
+
+    def _parsed(self, data: bytes, offset: int, line: int) -> Iterator[Piece]:
+        from tfwire._messages import dumps, json_parser, text_parser
+
+        parse = json_parser.parse_json if self._format == "json" else text_parser.parse_text
+
+        def one(text: str, first_line: int) -> list[Piece]:
+            named, unknown = (
+                message_of(text[:4096].encode()) or message_of(text.encode()),
+                set[str](),
+            )
+            message = self._options.message or named or self._message
+            encoded = parse(MESSAGES[message], text, unknown, first_line)
+            if unknown and not encoded and not named:
+                raise FormatError(f"line {first_line}: this document is not a {message}")
+            block = self._block(encoded, (0, len(encoded), 1), "whole", offset)
+            names = [SkippedName(self._source, name) for name in sorted(unknown)]
+            return [*names, block._replace(message=message, guess=False)]
+
+        try:
+            if _is_blank(data):
+                return
+            text = dumps.as_text(data, line)
+            try:
+                yield from one(text, line)
+            except json_parser.SeveralDocumentsError:
+                for document in json_parser.split_documents(text, line):
+                    yield from one(*document)
+        except DecodeError as error:
+            self.record += 1
+            yield Damage(
+                type(error)(error.reason, self._source, self.record - 1, offset), len(data)
+            )

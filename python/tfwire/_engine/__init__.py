@@ -1,0 +1,1 @@
+"""From sources to steps and column batches, in order, on many threads."""

@@ -1,0 +1,119 @@
+"""`tfwire.dask.scan`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from tfwire._containers.files import Opener, TraceFile, pieces_of
+from tfwire._containers.options import Format, OnDamage, Options
+from tfwire._containers.pieces import Reporter, warn
+from tfwire._containers.splits import SPLIT_BYTES, Split, split
+from tfwire._engine.batches import tabulate
+from tfwire._engine.scan import Table, arrow_table, pandas_frame, select
+from tfwire._engine.streaming import stream_pieces
+from tfwire._extras import require
+from tfwire._formats import dataset
+from tfwire._formats.recognition import expand
+from tfwire._schema.wire import MAX_MESSAGE_BYTES
+from tfwire._sources.kinds import Buffer, Dataset, File, Messages, SourceLike, Stream
+
+# A split of a trace, one file of a dataset, or data that travels with the task.
+_Work = Split | File | Buffer | Messages
+
+
+def _warn_the_client(warning: Warning) -> None:
+    """On a worker, a plain warning would reach only that worker's log."""
+    if distributed := sys.modules.get("distributed"):
+        with suppress(ValueError):
+            distributed.get_worker()
+            distributed.warn(warning)
+            return
+    warn(warning)
+
+
+class _Partition:
+    """Not a tuple or a dataclass, which Dask would take apart and hash field by field."""
+
+    def __init__(self, work: _Work, table: str, names: list[str], options: Options) -> None:
+        self._work, self._table, self._names, self._options = work, table, names, options
+
+    def __dask_tokenize__(self) -> object:
+        work = self._work
+        file = work.file if isinstance(work, Split) else work
+        status = file.status() if isinstance(file, File) else None
+        contents = (
+            [m.SerializeToString() for m in work.messages]
+            if isinstance(work, Messages)
+            else repr(work)
+        )
+        return contents, status, self._table, self._names, tuple(self._options)
+
+    def read(self, names: list[str]) -> Iterator[Any]:
+        work, options = self._work, self._options
+        reporter = Reporter(options.skips_damage, _warn_the_client)
+        if isinstance(work, File):
+            return dataset.part_batches(work, names, reporter)
+        pieces = (
+            pieces_of(work.open(options), work.until)
+            if isinstance(work, Split)
+            else stream_pieces([work], options)
+        )
+        return (batch for _, batch in tabulate(pieces, {self._table: names}, reporter, threads=1))
+
+
+def _read(partition: _Partition, columns: list[str] | None = None) -> Any:
+    """Dask passes `columns` when a query needs only some, or none if it needs only a count."""
+    wanted = partition._names if columns is None else columns
+    names = wanted or partition._names[:1]
+    return pandas_frame(arrow_table(names, partition.read(names)))[wanted]
+
+
+def _work(source: SourceLike, table: str, options: Options, split_bytes: int) -> Iterator[_Work]:
+    opener, reporter = Opener(options), Reporter(options.skips_damage)
+    for each in expand(source):
+        if isinstance(each, Dataset):
+            first, *others = dataset.part_files(each, table)
+            yield from others or [first]
+        elif isinstance(each, (Buffer, Messages)):
+            yield each
+        elif isinstance(each, Stream) or not each.is_rereadable:
+            raise ValueError(f"{each.name} is a pipe or a file object, which workers cannot open")
+        elif isinstance(opened := opener.open(each), TraceFile):
+            with opened:
+                yield from split(opened, split_bytes)
+        elif opened:
+            reporter.report(opened)
+    opener.finish()
+
+
+def scan(
+    source: SourceLike,
+    table: Table = "nodes",
+    *,
+    columns: Iterable[str] | None = None,
+    split_bytes: int = SPLIT_BYTES,
+    format: Format | None = None,
+    message: Any = None,
+    on_damage: OnDamage = "raise",
+    max_record_bytes: int = MAX_MESSAGE_BYTES,
+) -> Any:
+    """A Dask DataFrame with a partition per split. Workers must be able to open the same paths.
+
+    An uncompressed TFRecord or event file is split about every `split_bytes`; any other file is
+    one split. The other arguments are those of `tfwire.scan`.
+    """
+    frames = require("dask.dataframe", "tfwire.dask")
+    if split_bytes < 1:
+        raise ValueError("split_bytes must be at least 1")
+    options, names = (
+        Options.checked(format, message, on_damage, max_record_bytes),
+        select(table, columns),
+    )
+    work = list(_work(source, table, options, split_bytes)) or [Buffer("<empty>", b"")]
+    partitions = [_Partition(each, table, names, options) for each in work]
+    return frames.from_map(
+        _read, partitions, meta=pandas_frame(arrow_table(names, [])), label="tfwire-scan"
+    )

@@ -1,0 +1,160 @@
+"""`tfwire.scan`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, Literal
+
+from tfwire._backend import primitives
+from tfwire._containers.options import Format, OnDamage, Options, one_of
+from tfwire._containers.pieces import Reporter
+from tfwire._engine.batches import default_threads, tabulate
+from tfwire._engine.streaming import Progress, stream_pieces
+from tfwire._extras import require
+from tfwire._formats import dataset
+from tfwire._formats.recognition import expand
+from tfwire._formats.units import Batch, Selections
+from tfwire._schema.columns import TABLES, arrow_reader, arrow_schema
+from tfwire._schema.wire import MAX_MESSAGE_BYTES
+from tfwire._sources.kinds import Dataset, Source, SourceLike
+
+Table = Literal["nodes", "outputs", "memory", "allocations"]
+
+
+def select(table: str, columns: Iterable[str] | None) -> list[str]:
+    """The checked names of the columns that are wanted."""
+    known = TABLES[one_of("table", table, tuple(TABLES))]
+    names = list(known if columns is None else [columns] if isinstance(columns, str) else columns)
+    if not names or len(set(names)) < len(names):
+        raise ValueError("columns must name at least one column, and each once")
+    return [one_of(f"a column of {table}", name, known) for name in names]
+
+
+def checked_threads(threads: int | None) -> int:
+    """The number of threads to use."""
+    if threads is not None and operator.index(threads) < 1:
+        raise ValueError("threads must be at least 1")
+    return threads or default_threads()
+
+
+def source_batches(
+    sources: Sequence[Source],
+    selections: Selections,
+    options: Options,
+    reporter: Reporter,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Iterator[Batch]:
+    """The batches of traces and of datasets, reading each source once."""
+    for is_dataset, group in groupby(sources, lambda source: isinstance(source, Dataset)):
+        alike = list(group)
+        if not is_dataset:
+            pieces = stream_pieces(alike, options, progress)
+            yield from tabulate(pieces, selections, reporter, checked_threads(threads))
+        for source in alike:
+            if isinstance(source, Dataset):
+                yield from dataset.dataset_batches(source, selections, reporter)
+
+
+def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
+    """A `pyarrow.Table` that shares the batches' memory."""
+    pa = require("pyarrow", "an Arrow table")
+    return pa.Table.from_batches(map(pa.record_batch, batches), arrow_schema(names))
+
+
+def pandas_frame(table: Any) -> Any:
+    """A DataFrame with nullable integers: a null would make floats, which round epoch times."""
+    pa, pd = require("pyarrow", "a DataFrame"), require("pandas", "a DataFrame")
+    shape = pa.list_(pa.int64())
+    return table.to_pandas(
+        types_mapper={pa.int64(): pd.Int64Dtype(), shape: pd.ArrowDtype(shape)}.get
+    )
+
+
+class Scan:
+    """A table that is read each time it is consumed. `tfwire.scan` makes one."""
+
+    def __init__(
+        self,
+        sources: list[Source],
+        table: str,
+        names: list[str],
+        options: Options,
+        threads: int,
+        reporter: Reporter | None = None,
+    ) -> None:
+        self._sources, self._table, self._names = sources, table, names
+        self._options, self._threads, self._reporter = options, threads, reporter
+
+    def _batches(self) -> Iterator[Any]:
+        reporter = self._reporter or Reporter(self._options.skips_damage)
+        selections = {self._table: self._names}
+        for _, batch in source_batches(
+            self._sources, selections, self._options, reporter, self._threads
+        ):
+            yield batch
+
+    def _export(self, batches: Iterator[Any]) -> Any:
+        if any(isinstance(source, Dataset) for source in self._sources):
+            return arrow_reader(self._names, batches).__arrow_c_stream__()
+        return primitives.export_stream(self._table, self._names, batches)
+
+    @property
+    def schema(self) -> Any:
+        """The `pyarrow.Schema`. Nothing is read for it."""
+        return arrow_schema(self._names)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        """A fresh stream of bounded batches. Its consumer raises errors as its own type."""
+        return self._export(self._batches())
+
+    def to_arrow(self) -> Any:
+        """The whole table, as a `pyarrow.Table`."""
+        return arrow_table(self._names, self._batches())
+
+    def to_pandas(self) -> Any:
+        """The whole table, as a `pandas.DataFrame` with nullable integers."""
+        return pandas_frame(self.to_arrow())
+
+    def to_polars(self) -> Any:
+        """The whole table, as a `polars.DataFrame`."""
+        polars = require("polars", "to_polars")
+        # Reading first lets an error keep its own type.
+        return polars.DataFrame(_Stream(self._export(iter(list(self._batches())))))
+
+    def __repr__(self) -> str:
+        return f"<tfwire.Scan of {self._table}({', '.join(self._names)})>"
+
+
+class _Stream:
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
+        return self._capsule
+
+
+def scan(
+    source: SourceLike,
+    table: Table = "nodes",
+    *,
+    columns: Iterable[str] | None = None,
+    threads: int | None = None,
+    format: Format | None = None,
+    message: Any = None,
+    on_damage: OnDamage = "raise",
+    max_record_bytes: int = MAX_MESSAGE_BYTES,
+) -> Scan:
+    """One table of a source, for pyarrow, pandas, Polars or DuckDB. Rows keep file order.
+
+    Args:
+        source: As for `read`, or a directory that `tfwire ingest` wrote.
+        table: "nodes", "outputs", "memory" or "allocations".
+        columns: The columns, in the order wanted. All by default.
+        threads: By default, one per core, up to 8.
+        format, message, on_damage, max_record_bytes: As for `read`.
+    """
+    options = Options.checked(format, message, on_damage, max_record_bytes)
+    return Scan(expand(source), table, select(table, columns), options, checked_threads(threads))

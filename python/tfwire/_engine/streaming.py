@@ -1,0 +1,61 @@
+"""The pieces of a list of sources, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+
+from tfwire._containers.files import Opener, TraceFile, pieces_of
+from tfwire._containers.options import Options
+from tfwire._containers.pieces import Piece
+from tfwire._errors import FormatError
+from tfwire._formats.stepstats import message_blocks
+from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source
+
+# Is told how many more bytes of the sources have been read, before decompression.
+Progress = Callable[[int], None]
+
+
+def size_of(source: Source) -> int | None:
+    """The bytes that reading a source will report, if that is known."""
+    if isinstance(source, File):
+        with suppress(OSError):
+            return source.status()[0]
+    return len(source.data) if isinstance(source, Buffer) else None
+
+
+def refuse_dataset(source: Dataset) -> FormatError:
+    """The error for a dataset where messages are needed."""
+    reason = "this is a dataset from tfwire ingest, with tables and no messages"
+    return FormatError(f"{reason}: use scan, connect or the analysis commands", source.name)
+
+
+def with_progress(
+    file: TraceFile, pieces: Iterable[Piece], progress: Progress | None
+) -> Iterator[Piece]:
+    """The same pieces, reporting the bytes behind them."""
+    reported = 0
+    for piece in pieces:
+        if progress:
+            progress(file.raw.offset - reported)
+            reported = file.raw.offset
+        yield piece
+
+
+def stream_pieces(
+    sources: Iterable[Source], options: Options, progress: Progress | None = None
+) -> Iterator[Piece]:
+    """Only one file is open at a time."""
+    opener = Opener(options)
+    for source in sources:
+        if isinstance(source, Dataset):
+            raise refuse_dataset(source)
+        if isinstance(source, Messages):
+            yield from message_blocks(source)
+        elif isinstance(opened := opener.open(source), TraceFile):
+            yield from with_progress(opened, pieces_of(opened), progress)
+        else:
+            yield from pieces_of(opened)
+            if progress:
+                progress(size_of(source) or 0)
+    opener.finish()

@@ -1,0 +1,1 @@
+"""What records mean. Only a format knows its own bytes and naming habits."""

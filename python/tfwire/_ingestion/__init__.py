@@ -1,0 +1,1 @@
+"""From column batches to a Parquet dataset, exactly once."""

@@ -1,1 +1,0 @@
-"""From sources to steps: files, bytes, records, envelopes, validated StepStats."""

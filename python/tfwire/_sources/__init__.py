@@ -1,0 +1,1 @@
+"""Where bytes come from: paths, URLs, pipes and memory."""

@@ -1,1 +1,0 @@
-"""From steps to Arrow tables, SQL and Parquet datasets."""
