@@ -1,4 +1,4 @@
-"""Picks the back end, which supplies the hot primitives. `pure` documents them."""
+"""Picks the back end, which supplies the hot primitives. `seam` lists them."""
 
 from __future__ import annotations
 
@@ -38,9 +38,12 @@ def _choose() -> str:
 NAME = _choose()
 
 TYPE_CHECKING = False
-if TYPE_CHECKING or NAME == "pure":
-    from tfwire._backend import pure as primitives
+if TYPE_CHECKING:
+    from tfwire._backend import pure
+    from tfwire._backend.seam import Primitives
+
+    primitives: Primitives = pure
 else:
-    primitives = import_module(_NATIVE_MODULE)
+    primitives = import_module(_NATIVE_MODULE if NAME == "native" else "tfwire._backend.pure")
 
 __all__ = ["NAME", "primitives"]
