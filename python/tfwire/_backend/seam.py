@@ -37,7 +37,13 @@ class ColumnPrimitives(Protocol):
 
     def unpack(
         self, data: bytes, records: tuple[int, int, int], framing: str, message: str, guess: bool
-    ) -> tuple[list[Any], int, int, int, tuple[int, int, int] | None]: ...
+    ) -> tuple[
+        list[tuple[Any, int, tuple[int, str, float] | None]],
+        int,
+        int,
+        int,
+        tuple[int, int, int] | None,
+    ]: ...
     def Tabulator(
         self, table: str, names: Sequence[str], source: str, steps: Sequence[Any]
     ) -> Iterator[Any]: ...
