@@ -65,7 +65,9 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__all__, *_LAZY_MODULES, "__version__"]
+        # Enum values, such as `OK` and `DT_FLOAT`, would crowd out the rest.
+        listed = [name for name in __all__ if not isinstance(globals().get(name), int)]
+        return [*listed, *_LAZY_MODULES, "__version__"]
 
 
 del TYPE_CHECKING
