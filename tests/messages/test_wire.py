@@ -1,4 +1,3 @@
-import contextlib
 import json
 import random
 
@@ -81,9 +80,17 @@ def has_unknown_map_entry(theirs):
     return False
 
 
+def is_comparable(theirs):
+    try:
+        return not has_unknown_map_entry(theirs)
+    except UnicodeDecodeError:
+        # upb takes a proto2 map key that is not UTF-8, and then cannot give it.
+        return False
+
+
 @pytest.mark.parametrize("name", ["StepStats", "RunMetadata", "Event", "ConfigProto"])
 def test_mutated_messages_get_googles_verdict_and_can_be_read_in_full(name):
-    rng, cls, verdicts = random.Random(name), google(name), set()
+    rng, cls, verdicts, compared = random.Random(name), google(name), set(), 0
     for round in range(1500):
         if round % 10 == 0:
             seed = cls(**random_fields(rng, cls.DESCRIPTOR)).SerializeToString()
@@ -98,13 +105,13 @@ def test_mutated_messages_get_googles_verdict_and_can_be_read_in_full(name):
             continue
         verdicts.add(True)
         parsed = ours(name).FromString(data)
-        # upb takes a proto2 map key that is not UTF-8, and then cannot give it.
-        with contextlib.suppress(UnicodeDecodeError):
-            if not has_unknown_map_entry(theirs):
-                assert_same(parsed, theirs)
+        if is_comparable(theirs):
+            assert_same(parsed, theirs)
+            compared += 1
         assert isinstance(str(parsed), str)
         assert ours(name).FromString(parsed.SerializeToString(deterministic=True)) == parsed
     assert verdicts == {True, False}
+    assert compared > 200
 
 
 @pytest.mark.parametrize("length", [0, 1, 8, 95, 96, 97, 128, 1000, 4099, 65535, 65537, 300_001])
