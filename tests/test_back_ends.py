@@ -160,9 +160,9 @@ def test_what_the_fast_parsers_take_the_general_ones_take_alike(name, monkeypatc
         )
         at = rng.randrange(len(dump) + 1)
         dump = dump[:at] + rng.choice(["", *'0-+.e"\\{}[]:,#x\n']) + dump[at + rng.randrange(3) :]
-        if parsed := fast(descriptor._position, dump):
+        if (parsed := fast(descriptor._message_class, dump, {}, skipped := set())) is not None:
             taken, unknown = taken + 1, set()
-            assert (general(descriptor, dump, unknown), sorted(unknown)) == parsed, dump
+            assert (general(descriptor, dump, unknown), unknown) == (parsed, skipped), dump
     assert taken > 300
 
 

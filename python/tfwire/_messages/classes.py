@@ -5,15 +5,32 @@ from __future__ import annotations
 from types import SimpleNamespace
 
 from tfwire._backend import primitives
-from tfwire._messages.containers import FrozenList, FrozenMap, RepeatedScalars
+from tfwire._errors import invalid
+from tfwire._messages import containers
 from tfwire._messages.enums import enum_members
 from tfwire._messages.message import Message
 from tfwire._schema.descriptors import ENUMS, MESSAGES
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def _long_scalars(cls: Any, number: int, data: bytes, start: int, end: int) -> object:
+    from tfwire._messages.long_lists import LongScalars
+
+    return LongScalars(cls.DESCRIPTOR.fields_by_number[number], data, start, end)
+
 
 def _make() -> dict[str, object]:
     hooks = SimpleNamespace(
-        message_base=Message, sequence_base=FrozenList, scalars=RepeatedScalars, mapping=FrozenMap
+        message_base=Message,
+        sequence_base=containers.FrozenList,
+        scalars=containers.RepeatedScalars,
+        most_scalars=containers.MOST_SCALARS,
+        long_scalars=_long_scalars,
+        mapping=containers.FrozenMap,
+        invalid=invalid,
     )
     top_level = enum_members(enum for enum in ENUMS.values() if not enum.containing_type)
     # A message comes before those that it declares, since they are sorted by name.

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 IMMUTABLE = "messages are immutable: edit message.to_builder(), then call build() on it"
+# A longer repeated field is no tuple, whose values would take up to 40 bytes each.
+MOST_SCALARS = 1 << 20
 
 
 class ListLike:

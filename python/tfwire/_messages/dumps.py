@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from tfwire._errors import DecodeError
@@ -9,15 +10,15 @@ from tfwire._messages.encoding import encode_values, is_set
 from tfwire._schema.descriptors import Descriptor, FieldDescriptor
 
 # Until 2018, three fields of MemoryStats had `host_` before their names.
-_OLD_NAMES = {
-    ("MemoryStats", "host_temp_memory_size"): 1,
-    ("MemoryStats", "host_persistent_memory_size"): 3,
-    ("MemoryStats", "host_persistent_tensor_alloc_ids"): 5,
+OLD_NAMES = {
+    "MemoryStats.host_temp_memory_size": 1,
+    "MemoryStats.host_persistent_memory_size": 3,
+    "MemoryStats.host_persistent_tensor_alloc_ids": 5,
 }
-_OLD_JSON_NAMES = {
-    ("MemoryStats", "hostTempMemorySize"): 1,
-    ("MemoryStats", "hostPersistentMemorySize"): 3,
-    ("MemoryStats", "hostPersistentTensorAllocIds"): 5,
+# JSON also has each name in lowerCamelCase.
+OLD_JSON_NAMES = OLD_NAMES | {
+    re.sub("_(.)", lambda match: match[1].upper(), name): number
+    for name, number in OLD_NAMES.items()
 }
 # Where the parsers put the names that they skip. With None, they refuse them.
 Unknown = set[str] | None
@@ -47,11 +48,9 @@ def find_field(message: Descriptor, name: str, is_json: bool) -> FieldDescriptor
     """The field with this name, which may be an old one, or in JSON a lowerCamelCase one."""
     field = message.fields_by_name.get(name)
     if not field and is_json:
-        old_number = _OLD_JSON_NAMES.get((message._path, name), 0)
-        field = message.fields_by_camelcase_name.get(name) or message.fields_by_number.get(
-            old_number
-        )
-    return field or message.fields_by_number.get(_OLD_NAMES.get((message._path, name), 0))
+        field = message.fields_by_camelcase_name.get(name)
+    old_names = OLD_JSON_NAMES if is_json else OLD_NAMES
+    return field or message.fields_by_number.get(old_names.get(f"{message._path}.{name}", 0))
 
 
 def skip_name(unknown: Unknown, scope: str, name: str) -> None:
@@ -89,12 +88,3 @@ def encode(values: Values) -> bytes:
         if items and (keeps_zero or is_set(field, items[0])):
             parts.append(encode_values(field, items))
     return b"".join(parts)
-
-
-def accepted(parsed: tuple[bytes, list[str]] | None, unknown: Unknown) -> bytes | None:
-    """The bytes from a back end's fast path, unless it declined or skipped what it may not."""
-    if parsed is None or (parsed[1] and unknown is None):
-        return None
-    if unknown is not None:
-        unknown.update(parsed[1])
-    return parsed[0]

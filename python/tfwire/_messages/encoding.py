@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from itertools import islice
 
 from tfwire._backend import primitives
 from tfwire._schema.wire import LEN, VARINT, read_field, write_varint
@@ -14,10 +15,21 @@ if TYPE_CHECKING:
 
     from tfwire._schema.descriptors import Descriptor, FieldDescriptor
 
+# A number takes a hundred bytes while it is being encoded, so a long list goes in batches.
+_BATCH_VALUES = 1 << 14
+
 
 def is_set(field: FieldDescriptor, value: Any) -> bool:
     """Whether a value that was given counts: without presence a zero does not, but -0.0 does."""
     return field.has_presence or bool(value) or (type(value) is float and repr(value) == "-0.0")
+
+
+def _encode_numbers(field: FieldDescriptor, values: Sequence[Any]) -> bytes:
+    if field._wire_type == VARINT:
+        is_short = len(values) > 1 and min(values) >= 0 and max(values) < 0x80
+        return bytes(values) if is_short else b"".join(map(write_varint, values))
+    code = {field.TYPE_DOUBLE: "d", field.TYPE_FLOAT: "f", field.TYPE_FIXED64: "Q"}[field.type]
+    return struct.pack(f"<{len(values)}{code}", *values)
 
 
 def encode_values(field: FieldDescriptor, values: Sequence[Any]) -> bytes:
@@ -30,11 +42,12 @@ def encode_values(field: FieldDescriptor, values: Sequence[Any]) -> bytes:
             [text.encode("utf-8", "surrogateescape") for text in values] if is_text else values
         )
         return b"".join([part for p in payloads for part in (tag, write_varint(len(p)), p)])
-    if field._wire_type == VARINT:
-        run = b"".join(map(write_varint, values))
+    if len(values) <= _BATCH_VALUES:
+        run = _encode_numbers(field, values)
     else:
-        code = {field.TYPE_DOUBLE: "d", field.TYPE_FLOAT: "f", field.TYPE_FIXED64: "Q"}[field.type]
-        run = struct.pack(f"<{len(values)}{code}", *values)
+        rest = iter(values)
+        batches = iter(lambda: list(islice(rest, _BATCH_VALUES)), [])
+        run = b"".join([_encode_numbers(field, batch) for batch in batches])
     if field.is_packed:
         return run and write_varint(field.number << 3 | LEN) + write_varint(len(run)) + run
     return tag + run
@@ -71,12 +84,20 @@ def unknown_bytes(message: Any) -> bytes:
 
 def canonical(message: Any) -> bytes:
     """The one encoding that all equal immutable messages share."""
-    known = [encode_field(field, value, canonical) for field, value in message.ListFields()]
+    fast = primitives.canonical(message)
+    return general_canonical(message) if fast is None else fast
+
+
+def general_canonical(message: Any) -> bytes:
+    """`canonical`, without a fast path."""
+    known = [encode_field(f, value, general_canonical) for f, value in message.ListFields()]
     return b"".join(known) + unknown_bytes(message)
 
 
 def are_equal(first: Any, second: Any) -> bool:
     """Whether two immutable messages of one type have the same canonical encoding."""
+    if (fast := primitives.equal(first, second)) is not None:
+        return fast
     if primitives.encoded(first) == primitives.encoded(second):
         return True
     ours, theirs = dict(first.ListFields()), dict(second.ListFields())

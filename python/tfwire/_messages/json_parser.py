@@ -186,9 +186,8 @@ def parse_json(
     descriptor: Descriptor, text: str, unknown: dumps.Unknown, first_line: int = 1
 ) -> bytes:
     """The wire bytes of one message, which may be wrapped in a JSON string."""
-    if (
-        parsed := dumps.accepted(primitives.parse_json(descriptor._position, text), unknown)
-    ) is not None:
+    cls = descriptor._message_class
+    if (parsed := primitives.parse_json(cls, text, dumps.OLD_JSON_NAMES, unknown)) is not None:
         return parsed
     start = _after(_BLANKS, text, 0)
     value, end = read_value(text, start, first_line)

@@ -26,7 +26,7 @@ def parse(descriptor: Descriptor, data: Buffer) -> Any:
         data = bytes(memoryview(data))
     if len(data) > MAX_MESSAGE_BYTES:
         raise LimitError("a message is larger than 2 GiB, which is a fixed limit")
-    return primitives.parse(descriptor._position, data)
+    return primitives.parse(descriptor._message_class, data)
 
 
 def type_name(value: object) -> str | None:
@@ -90,7 +90,7 @@ class Readable:
         own = self.DESCRIPTOR
         name = field if isinstance(field, str) else field.name
         owner = own if isinstance(field, str) else field.containing_type
-        if name not in own.fields_by_name or owner.full_name.partition(".")[2] != own._path:
+        if name not in own.fields_by_name or not owner.full_name.endswith("." + own._path):
             raise ValueError(f"{own._path} has no field {getattr(field, 'full_name', name)!r}")
         return own.fields_by_name[name]
 
@@ -134,7 +134,7 @@ class Readable:
     def SerializeToString(self, *, deterministic: bool | None = False) -> bytes:
         """The wire bytes. What was parsed and not edited is copied as it came.
 
-        With `deterministic`, equal messages give equal bytes, which is far slower.
+        With `deterministic`, equal messages give equal bytes.
         """
         message = self._frozen()
         return encoding.canonical(message) if deterministic else primitives.encoded(message)
@@ -190,17 +190,27 @@ class Readable:
 
     def to_text(self, *, as_one_line: bool = False) -> str:
         """The text format, as `str()` gives it. It has no unknown fields."""
+        message = self._frozen()
+        if (text := primitives.print_text(message, bool(as_one_line))) is not None:
+            return text
         from tfwire._messages.printers import to_text
 
-        return to_text(self._frozen(), as_one_line)
+        return to_text(message, as_one_line)
 
     def to_dict(
         self, *, preserving_proto_field_name: bool = False, use_integers_for_enums: bool = False
     ) -> dict[str, Any]:
         """The proto3 JSON mapping, as Python values. 64-bit integers are strings in it."""
+        message = self._frozen()
+        style = bool(preserving_proto_field_name), bool(use_integers_for_enums)
+        if (text := primitives.print_json(message, None, *style)) is not None:
+            import json
+
+            fields: dict[str, Any] = json.loads(text)
+            return fields
         from tfwire._messages.printers import to_dict
 
-        return to_dict(self._frozen(), preserving_proto_field_name, use_integers_for_enums)
+        return to_dict(message, *style)
 
     def to_json(
         self,
@@ -210,6 +220,10 @@ class Readable:
         use_integers_for_enums: bool = False,
     ) -> str:
         """The proto3 JSON mapping; on one line if `indent` is None. It has no unknown fields."""
+        if indent is None or (type(indent) is int and 0 <= indent < 256):
+            style = bool(preserving_proto_field_name), bool(use_integers_for_enums)
+            if (text := primitives.print_json(self._frozen(), indent, *style)) is not None:
+                return text
         import json
 
         fields = self.to_dict(

@@ -136,9 +136,8 @@ def parse_text(
     descriptor: Descriptor, text: str, unknown: dumps.Unknown, first_line: int = 1
 ) -> bytes:
     """The wire bytes of one message."""
-    if (
-        parsed := dumps.accepted(primitives.parse_text(descriptor._position, text), unknown)
-    ) is not None:
+    cls = descriptor._message_class
+    if (parsed := primitives.parse_text(cls, text, dumps.OLD_NAMES, unknown)) is not None:
         return parsed
     parser = _Parser(text, unknown)
     try:

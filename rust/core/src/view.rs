@@ -114,23 +114,26 @@ impl Slot {
         })
     }
 
+    /// The size of what [`Self::merged`] gives.
+    pub fn merged_size(self, span: Span<'_>, number: u32) -> usize {
+        self.payloads(span, number).map(|part| part.bytes().len()).sum()
+    }
+
     /// The bits of each number in a list, packed or not.
-    pub fn numbers(self, span: Span<'_>, field: &Field) -> Vec<u64> {
-        let element = field.kind.wire_type();
+    pub fn numbers<'a>(self, span: Span<'a>, field: &Field) -> impl Iterator<Item = u64> + use<'a> {
+        let (number, element) = (field.number, field.kind.wire_type());
         let rest = span.part(self.at as usize, span.end).fields(0).map_while(Result::ok);
-        let runs = rest.filter(|raw| {
-            raw.number == field.number
-                && [element, WireType::LengthDelimited].contains(&raw.wire_type)
+        let runs = rest.filter(move |raw| {
+            raw.number == number && [element, WireType::LengthDelimited].contains(&raw.wire_type)
         });
-        let mut numbers = Vec::new();
-        for run in runs.take(self.count as usize) {
-            let mut at = 0;
-            while let Some((bits, next)) = number_at(run.payload.bytes(), at, element) {
-                numbers.push(bits);
-                at = next;
-            }
-        }
-        numbers
+        runs.take(self.count as usize).flat_map(move |run| {
+            let (run, mut at) = (run.payload.bytes(), 0);
+            std::iter::from_fn(move || {
+                let bits;
+                (bits, at) = number_at(run, at, element)?;
+                Some(bits)
+            })
+        })
     }
 }
 

@@ -67,8 +67,8 @@ fn tensorflows_records_are_framed() {
 #[test]
 fn tensorflows_dumps_give_its_bytes() {
     let expected = data("traces/small.step_stats.pb");
-    let from_text = parse_text(&types::STEP_STATS, &text("traces/small.step_stats.pbtxt"));
-    let from_json = parse_json(&types::STEP_STATS, &text("traces/small.step_stats.json"));
+    let from_text = parse_text(&types::STEP_STATS, &text("traces/small.step_stats.pbtxt"), &[]);
+    let from_json = parse_json(&types::STEP_STATS, &text("traces/small.step_stats.json"), &[]);
     assert_eq!([from_text.unwrap().bytes, from_json.unwrap().bytes], [expected.clone(), expected]);
 }
 
@@ -89,7 +89,7 @@ fn on_mutations(seed: &[u8], check: fn(&[u8])) {
 
 #[test]
 fn mutated_messages() {
-    let gpu = parse_text(&types::STEP_STATS, &text("dialects/context_lanes.pbtxt")).unwrap();
+    let gpu = parse_text(&types::STEP_STATS, &text("dialects/context_lanes.pbtxt"), &[]).unwrap();
     for seed in [data("traces/small.step_stats.pb"), gpu.bytes] {
         on_mutations(&seed, checks::views);
         on_mutations(&seed, checks::columns);

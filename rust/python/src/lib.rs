@@ -27,16 +27,19 @@ mod _native {
     #[pymodule_export]
     use crate::{
         arrow::{Tabulator, export_stream},
-        messages::{encoded, make_classes, parse, parse_json, parse_text, present},
+        messages::{canonical, encoded, equal, make_classes, parse, present},
+        messages::{parse_json, parse_text, print_json, print_text},
         records::{find_header, frame, masked_crc, unpack},
         timeline::draw_step,
         zstandard::{ZstdCompressor, ZstdDecompressor},
     };
 
-    #[cfg(target_os = "linux")]
     #[pymodule_init]
-    fn init() {
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::objects::require_gil(module.py())?;
+        #[cfg(target_os = "linux")]
         crate::allocator::configure();
+        Ok(())
     }
 
     #[pymodule_export]

@@ -6,6 +6,14 @@ from typing import Any
 
 from tfwire._backend.pure.checksum import masked_crc
 from tfwire._backend.pure.columns import Tabulator, export_stream
+from tfwire._backend.pure.declined import (
+    canonical,
+    equal,
+    parse_json,
+    parse_text,
+    print_json,
+    print_text,
+)
 from tfwire._backend.pure.envelope import unpack
 from tfwire._backend.pure.framing import find_header, frame
 from tfwire._backend.pure.views import encoded, make_classes, parse, present
@@ -15,8 +23,10 @@ __all__ = [
     "Tabulator",
     "ZstdCompressor",
     "ZstdDecompressor",
+    "canonical",
     "draw_step",
     "encoded",
+    "equal",
     "export_stream",
     "find_header",
     "frame",
@@ -26,19 +36,10 @@ __all__ = [
     "parse_json",
     "parse_text",
     "present",
+    "print_json",
+    "print_text",
     "unpack",
 ]
-
-
-def parse_text(position: int, text: str) -> tuple[bytes, list[str]] | None:
-    """A fast path, giving a message's bytes and the unknown names that it skipped.
-
-    None leaves the text to the general parsers in `tfwire._messages`, which are already Python.
-    """
-    return None
-
-
-parse_json = parse_text
 
 
 def draw_step(

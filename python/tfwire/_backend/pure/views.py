@@ -13,6 +13,7 @@ import struct
 from array import array
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from tfwire._backend.pure.validation import validate
@@ -186,9 +187,14 @@ class _Sequence:
         return list(map(self._view, tags)) if isinstance(index, slice) else self._view(tags)
 
 
-def _composite(field: FieldDescriptor, data: bytes, tags: Any, hooks: Any) -> Any:
+def _composite(field: FieldDescriptor, state: list[Any], tags: Any, hooks: Any) -> Any:
+    data, start, end, _ = state
     if not field.message_type:
-        return hooks.scalars(_scalars(field, data, tags))
+        values = hooks.scalars(islice(_scalars(field, data, tags), hooks.most_scalars + 1))
+        if len(values) <= hooks.most_scalars:
+            return values
+        cls = field.containing_type._message_class
+        return hooks.long_scalars(cls, field.number, data, start, end)
     cls = field.message_type._message_class
     if field.is_repeated:
         sequence = _sequence_class(hooks.sequence_base)(cls, data, tags)
@@ -211,12 +217,12 @@ def _getter(field: FieldDescriptor, hooks: Any) -> Callable[[_View], Any]:
     name, number, zero, decode = field.name, field.number, field._zero, _DECODERS.get(field.type)
 
     def composite(message: _View) -> Any:
-        data, start, end, index = message._state
+        _, start, end, index = state = message._state
         if index is None:
             index = _index(message)
         if name in index:
             return index[name]
-        value = _composite(field, data, index.get(number, ()), hooks)
+        value = _composite(field, state, index.get(number, ()), hooks)
         if end - start >= _REMEMBER_BYTES or field._is_map or decode:
             index[name] = value
         return value
@@ -237,7 +243,9 @@ def make_classes(hooks: Any) -> list[Any]:
     """A class for each message of the schema, in its order, with a read-only attribute per field.
 
     `hooks` has `message_base` and `sequence_base`, the bases of messages and of lists of them;
-    `scalars`, which wraps a list's values; and `mapping`, which wraps an entry class and entries.
+    `scalars`, which wraps a list's values; `long_scalars`, which for more than `most_scalars` of
+    them takes the class, the field's number, and the message's buffer, start and end; `mapping`,
+    which wraps an entry class and entries; and `invalid`, which makes the error for bad bytes.
     """
     classes = []
     for message in _DESCRIPTORS:
@@ -247,14 +255,14 @@ def make_classes(hooks: Any) -> list[Any]:
     return classes
 
 
-def parse(position: int, data: bytes) -> Any:
-    """Validates `data` as the message at this position of the schema, and gives a view of it."""
-    message = _DESCRIPTORS[position]
+def parse(cls: Any, data: bytes) -> Any:
+    """Validates `data` as a message of this class, and gives a view of it."""
+    message = cls.DESCRIPTOR
     try:
         validate(message, data, 0, len(data))
     except WireError as error:
         raise invalid(message._path, error.flaw, error.at) from None
-    return view(message._message_class, data, 0, len(data))
+    return view(cls, data, 0, len(data))
 
 
 def encoded(message: Any) -> bytes:

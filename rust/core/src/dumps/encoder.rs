@@ -1,10 +1,14 @@
 //! Writes the fields that a parser meets, in any order, as Google's runtimes would encode them.
 
-use super::Parsed;
+use super::buffer::{Buffer, Fallible};
+use super::{OldNames, Parsed};
 use crate::schema::{Field, Kind, Label, MessageType};
 use crate::wire::{MAX_DEPTH, MAX_MESSAGE_BYTES, WireType};
-use prost::encoding::{encode_key, encode_varint, encoded_len_varint};
 use std::collections::BTreeSet;
+
+/// These bound the memory for unknown names, whose allocation cannot be allowed to fail.
+const MOST_UNKNOWN_NAMES: usize = 1024;
+const LONGEST_UNKNOWN_NAME: usize = 256;
 
 /// A message that is being written.
 pub struct Open {
@@ -23,9 +27,9 @@ struct Piece {
     start: usize,
 }
 
-#[derive(Default)]
-pub struct Encoder {
-    out: Vec<u8>,
+pub struct Encoder<'n> {
+    old_names: &'n OldNames,
+    out: Buffer,
     pieces: Vec<Piece>,
     depth: u32,
     unknown: BTreeSet<String>,
@@ -71,29 +75,6 @@ pub fn word_bits(kind: Kind, word: &[u8]) -> Option<u64> {
 }
 
 impl Open {
-    /// The field with this name, or in JSON with this lowerCamelCase name.
-    pub fn lookup(&mut self, name: &[u8], is_json: bool) -> Option<&'static Field> {
-        let (earlier, later) = self.message.fields.split_at(self.last_slot);
-        let field = later.iter().chain(earlier).find(|field| {
-            is_json && field.json_name.as_bytes() == name || field.name.as_bytes() == name
-        });
-        let field = field.or_else(|| self.renamed(name, is_json))?;
-        self.last_slot = field.slot;
-        Some(field)
-    }
-
-    /// Until 2018, three fields of MemoryStats had `host_` before their names.
-    fn renamed(&self, name: &[u8], is_json: bool) -> Option<&'static Field> {
-        let number = match (name, is_json) {
-            _ if self.message.name != "MemoryStats" => return None,
-            (b"host_temp_memory_size", _) | (b"hostTempMemorySize", true) => 1,
-            (b"host_persistent_memory_size", _) | (b"hostPersistentMemorySize", true) => 3,
-            (b"host_persistent_tensor_alloc_ids", _) | (b"hostPersistentTensorAllocIds", true) => 5,
-            _ => return None,
-        };
-        self.message.field(number, WireType::Varint)
-    }
-
     /// Notes that a field was named. `None` if it, or a rival in its oneof, was named before.
     pub fn claim(&mut self, field: &Field, may_repeat: bool) -> Option<()> {
         let bit = 1 << field.slot;
@@ -102,7 +83,30 @@ impl Open {
     }
 }
 
-impl Encoder {
+impl<'n> Encoder<'n> {
+    pub fn new(old_names: &'n OldNames) -> Self {
+        let (out, pieces, unknown) = Default::default();
+        Self { old_names, out, pieces, depth: 0, unknown }
+    }
+
+    /// The field with this name, which may be an old one, or in JSON a lowerCamelCase one.
+    pub fn lookup(&self, open: &mut Open, name: &[u8], is_json: bool) -> Option<&'static Field> {
+        let (earlier, later) = open.message.fields.split_at(open.last_slot);
+        let field = later.iter().chain(earlier).find(|field| {
+            is_json && field.json_name.as_bytes() == name || field.name.as_bytes() == name
+        });
+        let field = field.or_else(|| self.renamed(open.message, name))?;
+        open.last_slot = field.slot;
+        Some(field)
+    }
+
+    fn renamed(&self, message: &MessageType, name: &[u8]) -> Option<&'static Field> {
+        let (_, number) = self.old_names.iter().find(|(old, _)| {
+            old.rsplit_once('.').is_some_and(|(m, n)| m == message.name && n.as_bytes() == name)
+        })?;
+        message.fields.iter().find(|field| field.number == *number)
+    }
+
     pub fn root(&mut self, message: &'static MessageType) -> Open {
         Open {
             message,
@@ -114,13 +118,14 @@ impl Encoder {
     }
 
     pub fn finish(mut self, root: &Open) -> Option<Parsed> {
-        self.tidy(root);
-        let Self { out: bytes, unknown, .. } = self;
-        (bytes.len() <= MAX_MESSAGE_BYTES).then_some(Parsed { bytes, unknown })
+        self.tidy(root).ok()?;
+        let bytes = self.out.finish().ok()?;
+        (bytes.len() <= MAX_MESSAGE_BYTES).then_some(Parsed { bytes, unknown: self.unknown })
     }
 
-    pub fn note_unknown(&mut self, open: &Open, name: &str) {
-        self.unknown.insert(format!("{}.{name}", open.message.name));
+    pub fn note_unknown(&mut self, open: &Open, name: &str) -> Option<()> {
+        (name.len() <= LONGEST_UNKNOWN_NAME && self.unknown.len() < MOST_UNKNOWN_NAMES)
+            .then(|| _ = self.unknown.insert(format!("{}.{name}", open.message.name)))
     }
 
     /// Enters a level of nesting. `None` past the limit.
@@ -132,75 +137,77 @@ impl Encoder {
         self.depth -= 1;
     }
 
-    fn begin_piece(&mut self, field: &'static Field) {
+    fn begin_piece(&mut self, field: &'static Field) -> Option<()> {
+        self.pieces.try_reserve(1).ok()?;
         self.pieces.push(Piece { field, start: self.out.len() });
         if !field.is_packable() {
-            encode_key(field.number, field.kind.wire_type(), &mut self.out);
+            self.out.tag(field.number, field.kind.wire_type());
         }
+        Some(())
     }
 
-    pub fn number(&mut self, field: &'static Field, bits: u64) {
+    pub fn number(&mut self, field: &'static Field, bits: u64) -> Option<()> {
         if bits != 0 || field.label != Label::Implicit {
-            self.begin_piece(field);
-            match field.kind.wire_type() {
-                WireType::SixtyFourBit => self.out.extend(bits.to_le_bytes()),
-                WireType::ThirtyTwoBit => self.out.extend((bits as u32).to_le_bytes()),
-                _ => encode_varint(bits, &mut self.out),
-            }
+            self.begin_piece(field)?;
+            self.out.number(field.kind.wire_type(), bits);
         }
+        Some(())
     }
 
-    pub fn bytes(&mut self, field: &'static Field, bytes: &[u8]) {
+    pub fn bytes(&mut self, field: &'static Field, bytes: &[u8]) -> Option<()> {
         if !bytes.is_empty() || field.label != Label::Implicit {
-            self.begin_piece(field);
-            encode_varint(bytes.len() as u64, &mut self.out);
-            self.out.extend_from_slice(bytes);
+            self.begin_piece(field)?;
+            self.out.delimited(bytes);
         }
+        Some(())
     }
 
     /// Starts a sub-message. `None` if the field is no message, or past the limit of nesting.
     pub fn open(&mut self, field: &'static Field) -> Option<Open> {
         let Kind::Message(message) = field.kind else { return None };
         self.descend()?;
-        self.begin_piece(field);
-        self.out.push(0);
+        self.begin_piece(field)?;
+        self.out.open_length();
         Some(self.root(message))
     }
 
-    /// Ends a sub-message, and fills in its length, for which `open` left one byte.
-    pub fn close(&mut self, open: &Open) {
-        self.tidy(open);
+    /// Ends a sub-message.
+    pub fn close(&mut self, open: &Open) -> Option<()> {
+        self.tidy(open).ok()?;
         self.ascend();
-        let (end, length) = (self.out.len(), (self.out.len() - open.start) as u64);
-        let extra = encoded_len_varint(length) - 1;
-        if extra > 0 {
-            self.out.resize(end + extra, 0);
-            self.out.copy_within(open.start..end, open.start + extra);
-        }
-        encode_varint(length, &mut &mut self.out[open.start - 1..]);
+        self.out.close_length(open.start);
+        Some(())
     }
 
     /// Sorts a message's fields and packs its numbers, where they need it.
-    fn tidy(&mut self, open: &Open) {
+    fn tidy(&mut self, open: &Open) -> Fallible {
         let pieces = &self.pieces[open.first_piece..];
         if !pieces.is_sorted_by_key(|p| p.field.slot)
             || pieces.iter().any(|p| p.field.is_packable())
         {
+            let mut written = Buffer::default();
+            written.put(&self.out.written()?[open.start..]);
+            let written = written.finish()?;
             let ends = pieces.iter().skip(1).map(|piece| piece.start).chain([self.out.len()]);
-            let written = self.out.split_off(open.start);
-            let mut values: Vec<_> = (pieces.iter().zip(ends))
-                .map(|(p, end)| (p.field, &written[p.start - open.start..end - open.start]))
-                .collect();
-            values.sort_by_key(|(field, _)| field.slot);
+            let mut values = Vec::new();
+            values.try_reserve_exact(pieces.len())?;
+            values.extend(
+                (pieces.iter().zip(ends))
+                    .map(|(p, end)| (p.field, &written[p.start - open.start..end - open.start])),
+            );
+            // The stable sort allocates.
+            values.sort_unstable_by_key(|(field, value)| (field.slot, value.as_ptr()));
+            self.out.truncate(open.start);
             for run in values.chunk_by(|a, b| a.0.slot == b.0.slot) {
                 let field = run[0].0;
                 if field.is_packable() {
-                    encode_key(field.number, WireType::LengthDelimited, &mut self.out);
-                    encode_varint(run.iter().map(|(_, v)| v.len() as u64).sum(), &mut self.out);
+                    self.out.tag(field.number, WireType::LengthDelimited);
+                    self.out.varint(run.iter().map(|(_, v)| v.len() as u64).sum());
                 }
-                run.iter().for_each(|(_, value)| self.out.extend_from_slice(value));
+                run.iter().for_each(|(_, value)| self.out.put(value));
             }
         }
         self.pieces.truncate(open.first_piece);
+        Ok(())
     }
 }

@@ -1,20 +1,45 @@
 //! The proto3 JSON mapping, written out as serde_json reads it, with no tree in between.
 
-use super::Parsed;
 use super::encoder::{Encoder, Open, integer_bits, real_bits, word_bits};
+use super::{OldNames, Parsed};
 use crate::schema::{Field, Kind, Label, MessageType};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use std::hash::BuildHasher;
 use std::{collections::HashSet, fmt};
 
+/// serde_json copies a string that has escapes, and would abort if it found no memory for that.
+const LONGEST_ESCAPED_STRING: usize = 1 << 16;
+
 /// Parses one message. See the module above for what `None` means.
-pub fn parse_json(message: &'static MessageType, text: &str) -> Option<Parsed> {
-    let mut encoder = Encoder::default();
+pub fn parse_json(
+    message: &'static MessageType,
+    text: &str,
+    old_names: &OldNames,
+) -> Option<Parsed> {
+    if has_long_escaped_string(text.as_bytes()) {
+        return None;
+    }
+    let mut encoder = Encoder::new(old_names);
     let mut root = encoder.root(message);
     let mut reader = serde_json::Deserializer::from_str(text);
     reader.deserialize_map(Value { encoder: &mut encoder, role: Role::Root(&mut root) }).ok()?;
     reader.end().ok()?;
     encoder.finish(&root)
+}
+
+fn has_long_escaped_string(mut text: &[u8]) -> bool {
+    while let Some(escape) = memchr::memchr(b'\\', text) {
+        let (start, mut end) = (memchr::memrchr(b'"', &text[..escape]).unwrap_or(0), escape);
+        while let Some([b'\\', _, rest @ ..]) = text.get(end..) {
+            end += 2 + memchr::memchr2(b'"', b'\\', rest).unwrap_or(rest.len());
+        }
+        if end - start > LONGEST_ESCAPED_STRING {
+            return true;
+        }
+        text = text.get(end + 1..).unwrap_or_default();
+    }
+    false
 }
 
 fn or_decline<T, E: Error>(value: Option<T>) -> Result<T, E> {
@@ -55,12 +80,12 @@ enum Role<'a> {
     Skipped,
 }
 
-struct Value<'a> {
-    encoder: &'a mut Encoder,
+struct Value<'a, 'n> {
+    encoder: &'a mut Encoder<'n>,
     role: Role<'a>,
 }
 
-impl Value<'_> {
+impl Value<'_, '_> {
     fn scalar<E: Error>(
         self,
         write: impl FnOnce(&mut Encoder, &'static Field) -> Option<()>,
@@ -74,7 +99,7 @@ impl Value<'_> {
     }
 
     fn number<E: Error>(self, bits: impl FnOnce(Kind) -> Option<u64>) -> Result<(), E> {
-        self.scalar(|encoder, field| bits(field.kind).map(|bits| encoder.number(field, bits)))
+        self.scalar(|encoder, field| encoder.number(field, bits(field.kind)?))
     }
 
     fn integer<E: Error>(self, value: i128) -> Result<(), E> {
@@ -85,10 +110,14 @@ impl Value<'_> {
 fn write_text(encoder: &mut Encoder, field: &'static Field, text: &str) -> Option<()> {
     match field.kind {
         Kind::String => encoder.bytes(field, text.as_bytes()),
-        Kind::Bytes => encoder.bytes(field, &BASE64_STANDARD.decode(text).ok()?),
+        Kind::Bytes => {
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(base64::decoded_len_estimate(text.len())).ok()?;
+            BASE64_STANDARD.decode_vec(text, &mut bytes).ok()?;
+            encoder.bytes(field, &bytes)
+        }
         kind => encoder.number(field, word_bits(kind, text.as_bytes())?),
     }
-    Some(())
 }
 
 fn read_fields<'de, A: MapAccess<'de>>(
@@ -97,9 +126,8 @@ fn read_fields<'de, A: MapAccess<'de>>(
     mut object: A,
 ) -> Result<(), A::Error> {
     while let Some(role) = object.next_key_seed(Key(|name: &str| {
-        let Some(field) = open.lookup(name.as_bytes(), true) else {
-            encoder.note_unknown(open, name);
-            return Some(Role::Skipped);
+        let Some(field) = encoder.lookup(open, name.as_bytes(), true) else {
+            return encoder.note_unknown(open, name).map(|()| Role::Skipped);
         };
         open.claim(field, false).map(|()| Role::Whole(field))
     }))? {
@@ -113,18 +141,21 @@ fn read_map<'de, A: MapAccess<'de>>(
     field: &'static Field,
     mut object: A,
 ) -> Result<(), A::Error> {
+    // Two keys that only share a hash are declined too, which does no harm.
     let mut keys = HashSet::new();
     while let Some(entry) = object.next_key_seed(Key(|key: &str| {
-        let entry = encoder.open(field).filter(|_| keys.insert(key.to_owned()))?;
+        keys.try_reserve(1).ok()?;
+        let hash = keys.hasher().hash_one(key);
+        let entry = encoder.open(field).filter(|_| keys.insert(hash))?;
         write_text(encoder, &entry.message.fields[0], key).map(|()| entry)
     }))? {
         object.next_value_seed(Value { encoder, role: Role::Element(&entry.message.fields[1]) })?;
-        encoder.close(&entry);
+        or_decline(encoder.close(&entry))?;
     }
     Ok(())
 }
 
-impl<'de> DeserializeSeed<'de> for Value<'_> {
+impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<(), D::Error> {
@@ -132,7 +163,7 @@ impl<'de> DeserializeSeed<'de> for Value<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Value<'_> {
+impl<'de> Visitor<'de> for Value<'_, '_> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -193,8 +224,7 @@ impl<'de> Visitor<'de> for Value<'_> {
             Role::Whole(field) | Role::Element(field) => {
                 let mut child = or_decline(encoder.open(field))?;
                 read_fields(encoder, &mut child, object)?;
-                encoder.close(&child);
-                Ok(())
+                or_decline(encoder.close(&child))
             }
             Role::Skipped => {
                 or_decline(encoder.descend())?;

@@ -1,18 +1,35 @@
-//! Turns text and JSON dumps into wire bytes.
+//! Turns text and JSON dumps into wire bytes, and validated messages into text, JSON and
+//! canonical bytes.
 //!
-//! These parsers take what Google's printers write and its common variations. They give `None`
+//! The parsers take what Google's printers write and its common variations. They give `None`
 //! for all else, valid or not, and the Python package's parsers then give the result or the
 //! error. So each error is worded, and each rare form is handled, in one place.
 //!
-//! prost-reflect's parsers build a tree of dynamic values first, know no old field names, and
-//! cannot list the names that they skip.
+//! prost-reflect's parsers and printers build a tree of dynamic values first, know no old field
+//! names, and cannot list the names that they skip.
+//!
+//! Nothing here aborts for lack of memory: a parser gives `None`, and the rest [`OutOfMemory`].
 
+mod buffer;
+mod canonical;
+mod contents;
 mod encoder;
 mod json;
+mod numbers;
+mod print_json;
+mod print_text;
 mod text;
 
+pub use buffer::{Fallible, OutOfMemory};
+pub use canonical::{canonical, equal};
+pub use contents::is_map_entry;
 pub use json::parse_json;
+pub use print_json::{JsonStyle, print_json};
+pub use print_text::print_text;
 pub use text::parse_text;
+
+/// Names that fields once had, as `Message.name`, each with its field's number.
+pub type OldNames = [(String, u32)];
 
 /// A message that was parsed.
 #[derive(Debug, PartialEq, Eq)]

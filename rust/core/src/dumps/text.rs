@@ -1,13 +1,18 @@
 //! Protocol Buffers' text format.
 
-use super::Parsed;
+use super::buffer::Buffer;
 use super::encoder::{Encoder, Open, real_bits, word_bits};
+use super::{OldNames, Parsed};
 use crate::schema::{Field, Kind, MessageType};
 use std::borrow::Cow;
 
 /// Parses one message. See the module above for what `None` means.
-pub fn parse_text(message: &'static MessageType, text: &str) -> Option<Parsed> {
-    let mut parser = Parser { rest: text.as_bytes(), encoder: Encoder::default() };
+pub fn parse_text(
+    message: &'static MessageType,
+    text: &str,
+    old_names: &OldNames,
+) -> Option<Parsed> {
+    let mut parser = Parser { rest: text.as_bytes(), encoder: Encoder::new(old_names) };
     let mut root = parser.encoder.root(message);
     parser.fields(Some(&mut root), None)?;
     parser.encoder.finish(&root)
@@ -15,7 +20,7 @@ pub fn parse_text(message: &'static MessageType, text: &str) -> Option<Parsed> {
 
 struct Parser<'a> {
     rest: &'a [u8],
-    encoder: Encoder,
+    encoder: Encoder<'a>,
 }
 
 fn is_word_byte(byte: u8) -> bool {
@@ -71,10 +76,10 @@ impl<'a> Parser<'a> {
             let name = self.word()?;
             let mut field = None;
             if let Some(open) = &mut open {
-                field = open.lookup(name, false);
+                field = self.encoder.lookup(open, name, false);
                 match field {
                     Some(field) => open.claim(field, field.is_repeated())?,
-                    None => self.encoder.note_unknown(open, str::from_utf8(name).ok()?),
+                    None => self.encoder.note_unknown(open, str::from_utf8(name).ok()?)?,
                 }
             }
             let has_colon = self.take(b':');
@@ -84,7 +89,7 @@ impl<'a> Parser<'a> {
                 _ if has_colon => {
                     let word = self.word()?;
                     if let Some(field) = field {
-                        self.encoder.number(field, word_value(field.kind, word)?);
+                        self.encoder.number(field, word_value(field.kind, word)?)?;
                     }
                 }
                 _ => return None,
@@ -101,7 +106,7 @@ impl<'a> Parser<'a> {
         if let Some(field) = field {
             let mut child = self.encoder.open(field)?;
             self.fields(Some(&mut child), Some(b'}'))?;
-            self.encoder.close(&child);
+            self.encoder.close(&child)?;
         } else {
             self.encoder.descend()?;
             self.fields(None, Some(b'}'))?;
@@ -118,23 +123,26 @@ impl<'a> Parser<'a> {
             (Kind::String, Cow::Owned(unescaped)) => str::from_utf8(unescaped).is_ok(),
             _ => false,
         };
-        fits.then(|| self.encoder.bytes(field, &value))
+        fits.then(|| self.encoder.bytes(field, &value))?
     }
 
     fn quoted(&mut self) -> Option<Cow<'a, [u8]>> {
         self.take(b'"');
-        let mut unescaped = Vec::new();
+        let mut unescaped = Buffer::default();
         loop {
             let length = memchr::memchr3(b'"', b'\\', b'\n', self.rest)?;
             let plain = self.rest.split_off(..length)?;
             let escape = match self.rest.split_off_first()? {
-                b'"' if unescaped.is_empty() => return Some(plain.into()),
-                b'"' => return Some([&unescaped[..], plain].concat().into()),
+                b'"' if unescaped.written().ok()?.is_empty() => return Some(plain.into()),
+                b'"' => {
+                    unescaped.put(plain);
+                    return Some(unescaped.finish().ok()?.into());
+                }
                 b'\\' => self.escape()?,
                 _ => return None,
             };
-            unescaped.extend_from_slice(plain);
-            unescaped.push(escape);
+            unescaped.put(plain);
+            unescaped.put(&[escape]);
         }
     }
 

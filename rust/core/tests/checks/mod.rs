@@ -36,7 +36,7 @@ fn read_all(message: &MessageType, span: Span<'_>) -> u64 {
             })
             .map(|bytes| masked_crc(bytes).into())
             .collect(),
-        _ if field.is_repeated() => slot.numbers(span, field),
+        _ if field.is_repeated() => slot.numbers(span, field).collect(),
         kind => vec![slot.number(span, kind.wire_type())],
     });
     values.fold(1, |sum, value| sum.wrapping_mul(31).wrapping_add(value))
@@ -136,7 +136,9 @@ pub fn columns(data: &[u8]) {
 pub fn dumps(data: &[u8]) {
     let Ok(text) = str::from_utf8(data) else { return };
     for message in ROOTS {
-        for parsed in [parse_text(message, text), parse_json(message, text)].into_iter().flatten() {
+        for parsed in
+            [parse_text(message, text, &[]), parse_json(message, text, &[])].into_iter().flatten()
+        {
             assert_eq!(validate(message, Span::new(&parsed.bytes)), Ok(()));
         }
     }

@@ -6,15 +6,27 @@ use super::{Object, Strong};
 use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError};
 use pyo3::types::PyString;
 use pyo3::{ffi, prelude::*};
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_int, c_void};
-use std::{ptr, sync::OnceLock};
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use tfwire_core::schema::{Field, MessageType, types};
 use tfwire_core::view::Slot;
 
 /// Twice the most fields that a message can have, so a probe always meets an empty bucket.
 const BUCKETS: usize = 128;
 
-static REGISTRY: OnceLock<Registry> = OnceLock::new();
+/// Each import of the package makes its own classes, since it has its own `tfwire.Message`. They
+/// are never freed.
+struct Made {
+    by_address: BTreeMap<usize, &'static Class>,
+    newest: Option<&'static Registry>,
+}
+
+fn made() -> MutexGuard<'static, Made> {
+    static MADE: Mutex<Made> = Mutex::new(Made { by_address: BTreeMap::new(), newest: None });
+    MADE.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The parts that are written in Python, for both back ends.
 #[derive(FromPyObject)]
@@ -22,12 +34,16 @@ pub struct Hooks<'py> {
     message_base: Bound<'py, PyAny>,
     sequence_base: Bound<'py, PyAny>,
     scalars: Bound<'py, PyAny>,
+    most_scalars: usize,
+    long_scalars: Bound<'py, PyAny>,
     mapping: Bound<'py, PyAny>,
+    invalid: Bound<'py, PyAny>,
 }
 
 pub struct Class {
     pub message: &'static MessageType,
     pub(super) type_object: Strong,
+    registry: &'static OnceLock<Registry>,
     /// An open-addressed table from the address of an interned name to its field.
     names: Box<[Option<(Strong, &'static Field)>; BUCKETS]>,
 }
@@ -37,7 +53,10 @@ pub struct Registry {
     pub(super) sequence_type: Strong,
     pub(super) cursor_type: Strong,
     pub(super) scalars: Strong,
+    pub(super) most_scalars: usize,
+    pub(super) long_scalars: Strong,
     pub(super) mapping: Strong,
+    invalid: Strong,
 }
 
 #[inline(always)]
@@ -60,13 +79,14 @@ fn new_type<T>(
     name: &str,
     base: &Bound<'_, PyAny>,
     extra: usize,
+    dealloc: ffi::destructor,
     slots: &[(c_int, *mut c_void)],
 ) -> PyResult<Strong> {
     if base.getattr("__basicsize__")?.extract::<usize>()? != size_of::<ffi::PyObject>() {
         return Err(PyTypeError::new_err("a view's base class must have empty __slots__"));
     }
     let common = [
-        (ffi::Py_tp_dealloc, Object::<T>::dealloc as *mut c_void),
+        (ffi::Py_tp_dealloc, dealloc as *mut c_void),
         (ffi::Py_tp_free, ffi::PyObject_Free as *mut c_void),
         // `object.__new__` would otherwise hand out an instance with no contents.
         (ffi::Py_tp_alloc, refuse_alloc as *mut c_void),
@@ -90,7 +110,11 @@ fn new_type<T>(
 }
 
 impl Class {
-    fn new(message: &'static MessageType, base: &Bound<'_, PyAny>) -> PyResult<Self> {
+    fn new(
+        message: &'static MessageType,
+        base: &Bound<'_, PyAny>,
+        registry: &'static OnceLock<Registry>,
+    ) -> PyResult<Self> {
         let mut names = Box::new([const { None }; BUCKETS]);
         let mut getters = Vec::new();
         for field in message.fields {
@@ -114,8 +138,26 @@ impl Class {
         ];
         let name = message.name.rsplit('.').next().unwrap_or_default();
         let index_bytes = message.fields.len() * size_of::<Slot>();
-        let type_object = new_type::<MessageObject>(name, base, index_bytes, &slots)?;
-        Ok(Self { message, type_object, names })
+        let type_object =
+            new_type::<MessageObject>(name, base, index_bytes, message::DEALLOC, &slots)?;
+        Ok(Self { message, type_object, registry, names })
+    }
+
+    /// Checks that an object is a message class.
+    pub fn of(type_object: &Bound<'_, PyAny>) -> PyResult<&'static Self> {
+        let class = made().by_address.get(&type_object.as_ptr().addr()).copied();
+        class.ok_or_else(|| PyTypeError::new_err("expected a tfwire message class"))
+    }
+
+    /// For code that runs on a view: no view exists before its registry does.
+    #[inline(always)]
+    pub(super) fn registry(&self) -> &'static Registry {
+        self.registry.wait()
+    }
+
+    /// The function that makes the error for invalid bytes.
+    pub fn invalid<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Strong::bind(py, Some(self.registry().invalid.clone()))
     }
 
     /// The field with this name, if the name is interned, as those in source code are.
@@ -136,9 +178,10 @@ impl Class {
 }
 
 impl Registry {
-    /// Creates the classes. A later call gives the first one's.
+    /// Creates a new set of classes.
     pub fn create(hooks: &Hooks<'_>) -> PyResult<&'static Self> {
-        let classes = types::ALL.iter().map(|message| Class::new(message, &hooks.message_base));
+        let cell = &*Box::leak(Box::default());
+        let classes = types::ALL.iter().map(|each| Class::new(each, &hooks.message_base, cell));
         let sequence_slots = [
             (ffi::Py_sq_length, sequence::length as *mut c_void),
             (ffi::Py_mp_subscript, sequence::subscript as *mut c_void),
@@ -152,22 +195,35 @@ impl Registry {
         let (base, object) = (&hooks.sequence_base, hooks.scalars.py().get_type::<PyAny>());
         let registry = Self {
             classes: classes.collect::<PyResult<_>>()?,
-            sequence_type: new_type::<Sequence>("RepeatedMessages", base, 0, &sequence_slots)?,
-            cursor_type: new_type::<Cursor>("MessageIterator", &object, 0, &cursor_slots)?,
+            sequence_type: new_type::<Sequence>(
+                "RepeatedMessages",
+                base,
+                0,
+                Object::<Sequence>::dealloc,
+                &sequence_slots,
+            )?,
+            cursor_type: new_type::<Cursor>(
+                "MessageIterator",
+                &object,
+                0,
+                Object::<Cursor>::dealloc,
+                &cursor_slots,
+            )?,
             scalars: Strong::of(&hooks.scalars),
+            most_scalars: hooks.most_scalars,
+            long_scalars: Strong::of(&hooks.long_scalars),
             mapping: Strong::of(&hooks.mapping),
+            invalid: Strong::of(&hooks.invalid),
         };
-        Ok(REGISTRY.get_or_init(|| registry))
+        let (registry, mut made) = (cell.get_or_init(|| registry), made());
+        made.by_address.extend(registry.classes.iter().map(|c| (c.type_object.as_ptr().addr(), c)));
+        made.newest = Some(registry);
+        Ok(registry)
     }
 
+    /// The classes of the latest import.
     pub fn get() -> PyResult<&'static Self> {
-        REGISTRY.get().ok_or_else(|| PyRuntimeError::new_err("make_classes has not been called"))
-    }
-
-    /// For code that runs on a view: no view exists before the registry does.
-    #[inline(always)]
-    pub(super) fn existing() -> &'static Self {
-        REGISTRY.wait()
+        made().newest.ok_or_else(|| PyRuntimeError::new_err("make_classes has not been called"))
     }
 
     /// The class at a position of the schema's list.

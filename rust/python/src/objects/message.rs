@@ -1,20 +1,23 @@
 //! A message, and the values of its fields.
 
 use super::sequence::Sequence;
-use super::{Class, Object, Pinned, Registry, Strong};
+use super::{Class, Object, Pinned, Registry, Strong, boxed};
 use pyo3::exceptions::PyTypeError;
 use pyo3::{ffi, prelude::*};
 use std::cell::{Cell, OnceCell};
 use std::ffi::c_void;
-use std::{ptr, slice};
+use std::{iter, ptr, slice};
 use tfwire_core::schema::{Field, Kind, Label, MessageType};
 use tfwire_core::view::{self, Slot};
 use tfwire_core::wire::Span;
 
+/// The mark of a message class. Unlike its other slots, Python code cannot replace this one.
+pub(super) static DEALLOC: ffi::destructor = Object::<MessageObject>::dealloc;
+
 /// A `Slot` for each field follows this in memory, uninitialised until `is_indexed`.
 pub struct MessageObject {
     pub bytes: Pinned,
-    class: &'static Class,
+    pub class: &'static Class,
     is_indexed: Cell<bool>,
     remembered: OnceCell<Box<[OnceCell<Strong>]>>,
 }
@@ -38,11 +41,11 @@ impl MessageObject {
 
     /// Checks that an object is a message.
     pub fn cast<'a>(object: &'a Bound<'_, PyAny>) -> PyResult<Handle<'a>> {
-        // SAFETY: the object is live. Only message classes have `getattr` in this slot, and they
+        // SAFETY: the object is live. Only message classes have `DEALLOC` in this slot, and they
         // cannot be subclassed.
         unsafe {
-            let slot = ffi::PyType_GetSlot(object.get_type_ptr(), ffi::Py_tp_getattro);
-            let is_message = slot == getattr as *mut c_void;
+            let slot = ffi::PyType_GetSlot(object.get_type_ptr(), ffi::Py_tp_dealloc);
+            let is_message = slot == DEALLOC as *mut c_void;
             is_message.then(|| Handle::new(object.as_ptr()))
         }
         .ok_or_else(|| PyTypeError::new_err("expected a tfwire message"))
@@ -82,7 +85,9 @@ impl<'a> Handle<'a> {
             Kind::Message(_) if field.label == Label::Map || bytes.is_large() => {
                 self.remembered(field, slot)
             }
-            Kind::Message(child) => messages(bytes, field, child, slot),
+            Kind::Message(child) => {
+                messages(self.contents.class.registry(), bytes, field, child, slot)
+            }
             _ if field.is_repeated() => self.remembered(field, slot),
             Kind::String | Kind::Bytes => text(field.kind, slot.payload(span).bytes()),
             kind => number(kind, slot.number(span, kind.wire_type())),
@@ -92,20 +97,25 @@ impl<'a> Handle<'a> {
     #[inline(never)]
     fn remembered(self, field: &'static Field, slot: Slot) -> Option<Strong> {
         let MessageObject { bytes, class, remembered, .. } = self.contents;
-        let cells =
-            remembered.get_or_init(|| vec![OnceCell::new(); class.message.fields.len()].into());
+        let cells = match remembered.get() {
+            Some(cells) => cells,
+            None => {
+                let cells = boxed(class.message.fields.len(), iter::repeat_with(OnceCell::new))?;
+                remembered.get_or_init(|| cells)
+            }
+        };
         let cell = cells.get(field.slot)?;
         if let Some(value) = cell.get() {
             return Some(value.clone());
         }
-        let registry = Registry::existing();
+        let registry = class.registry();
         let value = match field.kind {
             Kind::Message(entry) if field.label == Label::Map => {
                 let class = &registry.classes.get(entry.id)?.type_object;
-                call(&registry.mapping, class, Some(&messages(bytes, field, entry, slot)?))?
+                call(&registry.mapping, &[class, &messages(registry, bytes, field, entry, slot)?])?
             }
-            Kind::Message(child) => messages(bytes, field, child, slot)?,
-            _ => call(&registry.scalars, &scalars(bytes.span(), field, slot)?, None)?,
+            Kind::Message(child) => messages(registry, bytes, field, child, slot)?,
+            _ => scalars(class, bytes, field, slot)?,
         };
         // A call into Python may have let another thread fill the cell; either value will do.
         Some(cell.get_or_init(|| value).clone())
@@ -114,28 +124,44 @@ impl<'a> Handle<'a> {
 
 /// A sub-message, or a sequence of them.
 #[inline(always)]
-fn messages(parent: &Pinned, field: &Field, child: &MessageType, slot: Slot) -> Option<Strong> {
-    let class = Registry::existing().classes.get(child.id)?;
+fn messages(
+    registry: &'static Registry,
+    parent: &Pinned,
+    field: &Field,
+    child: &MessageType,
+    slot: Slot,
+) -> Option<Strong> {
+    let class = registry.classes.get(child.id)?;
     if field.is_repeated() {
         Sequence::create(class, parent.part(parent.span()), field.number, slot)
     } else if slot.count > 1 {
-        merged(class, &slot.merged(parent.span(), field.number))
+        merged(class, parent.span(), field.number, slot)
     } else {
         MessageObject::create(class, parent.part(slot.payload(parent.span())))
     }
 }
 
+/// A single message that occurs more than once. Joining the parts merges them.
 #[cold]
-fn merged(class: &'static Class, joined: &[u8]) -> Option<Strong> {
-    let owner = text(Kind::Bytes, joined)?;
-    // SAFETY: `owner` is a `bytes` object of that length.
-    let data = unsafe { ffi::PyBytes_AsString(owner.as_ptr()) };
-    let buffer = ptr::slice_from_raw_parts(data.cast_const().cast(), joined.len());
-    MessageObject::create(class, Pinned { owner, buffer, start: 0, end: joined.len() as u32 })
+fn merged(class: &'static Class, parent: Span<'_>, number: u32, slot: Slot) -> Option<Strong> {
+    let size = slot.merged_size(parent, number);
+    // SAFETY: the new `bytes` object has room for all the parts, and no one else has seen it.
+    let (owner, data) = unsafe {
+        let owner = Strong::take(ffi::PyBytes_FromStringAndSize(ptr::null(), size as isize))?;
+        let data = ffi::PyBytes_AsString(owner.as_ptr()).cast::<u8>();
+        slot.payloads(parent, number).map(Span::bytes).fold(data, |end, part| {
+            end.copy_from_nonoverlapping(part.as_ptr(), part.len());
+            end.add(part.len())
+        });
+        (owner, data)
+    };
+    let buffer = ptr::slice_from_raw_parts(data.cast_const(), size);
+    MessageObject::create(class, Pinned { owner, buffer, start: 0, end: size as u32 })
 }
 
+/// A `str` or else `bytes`, or `None` with an exception set, where PyO3's would panic.
 #[inline(always)]
-fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
+pub fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
     let (data, length) = (bytes.as_ptr().cast(), bytes.len() as isize);
     // SAFETY: both functions copy from a valid slice and give a new reference or null.
     unsafe {
@@ -147,7 +173,7 @@ fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
 }
 
 #[inline(always)]
-fn number(kind: Kind, bits: u64) -> Option<Strong> {
+pub(super) fn number(kind: Kind, bits: u64) -> Option<Strong> {
     // SAFETY: each function takes a plain number and gives a new reference or null.
     unsafe {
         Strong::take(match kind {
@@ -162,12 +188,25 @@ fn number(kind: Kind, bits: u64) -> Option<Strong> {
     }
 }
 
-fn scalars(span: Span<'_>, field: &Field, slot: Slot) -> Option<Strong> {
-    if field.is_packable() {
-        list(slot.numbers(span, field).into_iter().map(|bits| number(field.kind, bits)))
+fn scalars(class: &Class, parent: &Pinned, field: &Field, slot: Slot) -> Option<Strong> {
+    let (registry, span) = (class.registry(), parent.span());
+    let most = registry.most_scalars;
+    let is_long = match field.is_packable() {
+        true => span.bytes().len() > most && slot.numbers(span, field).nth(most).is_some(),
+        false => slot.count as usize > most,
+    };
+    if is_long {
+        let [field, start, end] = [field.number, parent.start, parent.end];
+        let int = |value: u32| number(Kind::Uint32, value.into());
+        let arguments = [&class.type_object, &int(field)?, &parent.owner, &int(start)?, &int(end)?];
+        return call(&registry.long_scalars, &arguments);
+    }
+    let values = if field.is_packable() {
+        list(slot.numbers(span, field).map(|bits| number(field.kind, bits)))
     } else {
         list(slot.payloads(span, field.number).map(|value| text(field.kind, value.bytes())))
-    }
+    };
+    call(&registry.scalars, &[&values?])
 }
 
 pub(super) fn list(items: impl Iterator<Item = Option<Strong>>) -> Option<Strong> {
@@ -181,17 +220,13 @@ pub(super) fn list(items: impl Iterator<Item = Option<Strong>>) -> Option<Strong
     }
 }
 
-fn call(function: &Strong, first: &Strong, second: Option<&Strong>) -> Option<Strong> {
-    let end = ptr::null_mut::<ffi::PyObject>();
-    let second = second.map_or(end, Strong::as_ptr);
+/// Calls a hook, with at most five arguments.
+fn call(function: &Strong, arguments: &[&Strong]) -> Option<Strong> {
+    let [a, b, c, d, e, end] =
+        std::array::from_fn(|at| arguments.get(at).map_or(ptr::null_mut(), |each| each.as_ptr()));
     // SAFETY: the arguments are live, and their list ends with null.
     unsafe {
-        Strong::take(ffi::PyObject_CallFunctionObjArgs(
-            function.as_ptr(),
-            first.as_ptr(),
-            second,
-            end,
-        ))
+        Strong::take(ffi::PyObject_CallFunctionObjArgs(function.as_ptr(), a, b, c, d, e, end))
     }
 }
 

@@ -10,17 +10,44 @@ mod message;
 mod sequence;
 
 pub use classes::{Class, Hooks, Registry};
-pub use message::MessageObject;
+pub use message::{MessageObject, text};
 
+use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::{ffi, types::PyBytes};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
-use tfwire_core::wire::Span;
+use tfwire_core::{schema::Kind, wire::Span};
 
 /// Views of at least this many bytes are remembered by their parents, so that
 /// `stats.dev_stats[0].node_stats[i]` does not index the device again for each `i`.
 const REMEMBER_BYTES: usize = 4096;
+
+/// A free-threaded Python turns the GIL on for this module, unless `PYTHON_GIL=0` forbids that.
+pub fn require_gil(py: Python<'_>) -> PyResult<()> {
+    match py.import("sys")?.getattr_opt("_is_gil_enabled")? {
+        Some(is_enabled) if !is_enabled.call0()?.is_truthy()? => {
+            Err(PyImportError::new_err("it needs the GIL, which is off"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Sets `MemoryError`. A failed allocation of Rust's own would abort the process.
+#[cold]
+fn no_memory<T>() -> Option<T> {
+    // SAFETY: the GIL is held.
+    unsafe { ffi::PyErr_NoMemory() };
+    None
+}
+
+/// The `count` items in a box, or `None` with `MemoryError` set.
+fn boxed<T>(count: usize, items: impl Iterator<Item = T>) -> Option<Box<[T]>> {
+    let mut all = Vec::new();
+    all.try_reserve_exact(count).ok().or_else(no_memory)?;
+    all.extend(items.take(count));
+    Some(all.into())
+}
 
 /// A strong reference. Unlike `Py`, it is released at once where PyO3 has not counted the GIL.
 pub struct Strong(NonNull<ffi::PyObject>);
@@ -125,7 +152,7 @@ impl Pinned {
     pub fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         match self.span().bytes() {
             all if all.len() == self.buffer.len() => Strong::bind(py, Some(self.owner.clone())),
-            part => Ok(PyBytes::new(py, part).into_any()),
+            part => Strong::bind(py, text(Kind::Bytes, part)),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! A repeated message field, and its iterator. Elements are made when they are asked for.
 
-use super::message::{MessageObject, list};
-use super::{Class, Object, Pinned, Registry, Strong};
+use super::message::{MessageObject, list, number};
+use super::{Class, Object, Pinned, Strong, boxed};
 use pyo3::ffi;
-use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::{Cell, OnceCell};
 use std::iter;
+use tfwire_core::schema::Kind;
 use tfwire_core::view::Slot;
 use tfwire_core::wire::Span;
 
@@ -16,8 +16,8 @@ pub struct Sequence {
     slot: Slot,
     /// Where each element stands; built at the first index other than 0.
     positions: OnceCell<Box<[u32]>>,
-    /// The large elements that have been made, by position.
-    remembered: OnceCell<Box<RefCell<BTreeMap<u32, Strong>>>>,
+    /// A dict of the large elements that have been made, by position.
+    remembered: OnceCell<Strong>,
 }
 
 pub struct Cursor {
@@ -36,7 +36,7 @@ impl Sequence {
         let (positions, remembered) = Default::default();
         let contents = Self { parent, element, number, slot, positions, remembered };
         // SAFETY: `Registry::create` gave the type this layout.
-        unsafe { Object::create(&Registry::existing().sequence_type, 0, contents) }
+        unsafe { Object::create(&element.registry().sequence_type, 0, contents) }
     }
 
     #[inline(always)]
@@ -51,13 +51,33 @@ impl Sequence {
 
     #[inline(never)]
     fn large(&self, bytes: Pinned) -> Option<Strong> {
-        let (remembered, position) = (self.remembered.get_or_init(Box::default), bytes.start);
-        if let Some(view) = remembered.borrow().get(&position) {
-            return Some(view.clone());
+        let position = number(Kind::Uint32, bytes.start.into())?;
+        // SAFETY: each call gets live objects, and `PyDict_GetItem` lends one that the dict keeps.
+        unsafe {
+            let remembered = match self.remembered.get() {
+                Some(remembered) => remembered.as_ptr(),
+                None => {
+                    let empty = Strong::take(ffi::PyDict_New())?;
+                    self.remembered.get_or_init(|| empty).as_ptr()
+                }
+            };
+            let known = ffi::PyDict_GetItem(remembered, position.as_ptr());
+            if !known.is_null() {
+                return Some(Strong::share(known));
+            }
+            let view = MessageObject::create(self.element, bytes)?;
+            (ffi::PyDict_SetItem(remembered, position.as_ptr(), view.as_ptr()) == 0).then_some(view)
         }
-        let view = MessageObject::create(self.element, bytes)?;
-        remembered.borrow_mut().insert(position, view.clone());
-        Some(view)
+    }
+
+    fn positions(&self) -> Option<&[u32]> {
+        if let Some(positions) = self.positions.get() {
+            return Some(positions);
+        }
+        let (span, mut rest) = (self.parent.span(), self.slot);
+        let step = || Some(rest.at).filter(|_| rest.take_payload(span, self.number).is_some());
+        let positions = boxed(self.slot.count as usize, iter::from_fn(step))?;
+        Some(self.positions.get_or_init(|| positions))
     }
 
     fn get(&self, index: isize) -> Option<Strong> {
@@ -65,12 +85,7 @@ impl Sequence {
         let at = if index == 0 && self.slot.count > 0 {
             Some(self.slot.at)
         } else {
-            let positions = self.positions.get_or_init(|| {
-                let mut rest = self.slot;
-                let step =
-                    || Some(rest.at).filter(|_| rest.take_payload(span, self.number).is_some());
-                iter::from_fn(step).collect()
-            });
+            let positions = self.positions()?;
             usize::try_from(index).ok().and_then(|index| positions.get(index).copied())
         };
         if at.is_none() {
@@ -121,9 +136,9 @@ pub unsafe extern "C" fn subscript(
 pub unsafe extern "C" fn iterate(object: *mut ffi::PyObject) -> *mut ffi::PyObject {
     // SAFETY: the interpreter passes a live sequence; `Registry::create` gave the type this layout.
     Strong::release(unsafe {
-        let rest = Object::<Sequence>::contents(object).slot.into();
-        let cursor = Cursor { sequence: Strong::share(object), rest };
-        Object::create(&Registry::existing().cursor_type, 0, cursor)
+        let sequence = Object::<Sequence>::contents(object);
+        let cursor = Cursor { sequence: Strong::share(object), rest: sequence.slot.into() };
+        Object::create(&sequence.element.registry().cursor_type, 0, cursor)
     })
 }
 
