@@ -1,19 +1,21 @@
 import bz2
 import gzip
 import io
+import pickle
 import random
 import tarfile
 
 import pytest
-from support.files import SMALL, TRACES, delimited, field, shared, tfrecord
+from support.files import SMALL, TRACES, delimited, field, shared, tfrecord, trace_event
 from support.google import RunMetadata, StepStats, google
-from support.made_up import node, numbered, stats
+from support.made_up import node, numbered, numbers, stats
 
 import tfwire
 
 GRAPH = google("GraphDef")(
     node=[{"name": "x", "op": "Placeholder"}, {"name": "y", "op": "Relu", "input": ["x"]}]
 )
+APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        " + bytes(150)
 
 
 def example(kind, values):
@@ -102,7 +104,9 @@ def test_fields_from_a_newer_tensorflow():
         ((TRACES / "tf2.xplane.pb").read_bytes(), "XSpace.*FULL_TRACE"),
         ((TRACES / "session.config.pb").read_bytes(), "ConfigProto"),
         ((TRACES / "cpu.named_device.pb").read_bytes(), "NamedDevice"),
-        (b'{"traceEvents": [{"ph": "X"}]}', "Chrome trace"),
+        (b'{"traceEvents": [{"ph": "X"}]}', "Chrome trace from another tool"),
+        (b'{"metadata":{"highres-ticks":true},"traceEvents":[{}]}', "Chrome trace from the JAX"),
+        (b'{"schemaVersion": 1, "deviceProperties": [], "traceEvents": []}', "PyTorch"),
         (b'[{"name": "a", "ph": "X"}]', "Chrome trace"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS"),
         *(
@@ -111,7 +115,11 @@ def test_fields_from_a_newer_tensorflow():
         ),
         (b"\n\nstep,loss\n1,0.5\n", "text"),
         (b"HKEY=1\n", "text"),
-        (b'// saved by hand\n{"devStats": [{}]}', "other text before it"),
+        *((pickle.dumps(numbered(1).SerializeToString(), n), "pickle") for n in (3, 4, 5)),
+        *((pickle.dumps(tfwire.StepStats.FromString(SMALL), n), "pickle") for n in range(6)),
+        *((pickle.dumps([str(numbered(1))], n), "pickle.*SerializeToString") for n in range(6)),
+        (field(1, b"\x08\x02" + field(2, field(1, b"x") + field(5, b"/job:a/cpu:0"))), "tfprof"),
+        (APPLE_DOUBLE, "macOS"),
         (b"<!doctype html><title>404</title>", "HTML"),
         (tar(tfrecord(SMALL)), "tar"),
         (bz2.compress(SMALL), "bzip2"),
@@ -126,9 +134,22 @@ def test_strangers_are_named(data, seems, write, tmp_path):
     assert list(tfwire.read(tmp_path)) == []
 
 
-def test_a_real_chrome_trace():
-    with pytest.raises(tfwire.FormatError, match="Chrome trace"):
-        list(tfwire.read(shared("public", "chrome_timeline.json")))
+@pytest.mark.parametrize(
+    ("name", "seems"),
+    [("pickle.pickle", "a Python pickle"), ("tfprof_profile", "a tfprof profile")],
+)
+def test_what_people_save_instead(name, seems):
+    with pytest.raises(tfwire.FormatError, match=seems):
+        list(tfwire.read(shared("inputs", name)))
+
+
+def test_files_that_bear_an_event_files_name_are_not_damage(write, tmp_path):
+    name = "events.out.tfevents.1.h"
+    write(name, tfrecord(trace_event(numbered(4))))
+    write(f"._{name}", APPLE_DOUBLE)
+    write(f"{name}:Zone.Identifier", b"[ZoneTransfer]\r\nZoneId=3\r\n")
+    write(f"{name}.sha1", b"da39a3ee5e6b4b0d3255bfef95601890afd80709\n")
+    assert numbers(tfwire.read(tmp_path)) == [4]
 
 
 def test_random_bytes():

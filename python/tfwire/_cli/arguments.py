@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
-from tfwire._containers.options import FORMATS, Options
+from tfwire._containers.options import READ_FORMATS, Options
 from tfwire._schema.records import TRACE_MESSAGES
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 
@@ -68,7 +68,9 @@ def add_command(
         help="stop at damage, instead of skipping it with a warning",
     )
     group.add_argument(
-        "--format", choices=FORMATS, help="the sources' format (default: told from their content)"
+        "--format",
+        choices=READ_FORMATS,
+        help="the sources' format (default: told from their content)",
     )
     group.add_argument(
         "--message",

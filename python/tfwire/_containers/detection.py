@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tfwire._backend import primitives
-from tfwire._containers import documents, strangers
+from tfwire._containers import chrome, documents, strangers
 from tfwire._containers.options import Format, Options
 from tfwire._containers.resemblance import UNBOUNDED, Resemblance
 from tfwire._schema import wire
@@ -153,12 +153,21 @@ class _Detector:
         has_length = head[4:8].count(0) >= 3 and evidence.is_plausible and layout.format == "events"
         return layout if has_length else None
 
+    def _among_other_text(self) -> Layout | None:
+        """Dumps that begin further into a log."""
+        if self._is_expected and not documents.format_in_a_log(self._head):
+            self._look(self._deep_bytes)
+        format = documents.format_in_a_log(self._head)
+        return format and Layout(format, documents.message_of(self._head) or self._messages[0])
+
     def _unframed(self) -> Layout:
         if layout := self._plain_delimited():
             return layout
         self._look(_HEAD_BYTES)
         if format := documents.format_of(self._head, self._is_whole, self._is_expected):
             return Layout(format, documents.message_of(self._head) or self._messages[0])
+        if chrome.is_timeline(self._head):
+            return Layout("chrome", "StepStats")
         if seems := strangers.by_signature(self._head):
             raise strangers.refusal(self._source, seems)
         if self._is_expected and not self._head.strip(b"\0"):
@@ -176,6 +185,8 @@ class _Detector:
         text = None if evidence.is_flawless else strangers.as_text(self._head)
         if (is_short or not (text or evidence.is_flawless)) and (found := self._damaged_tfrecord()):
             return found
+        if text and (found := self._among_other_text()):
+            return found
         if text or not evidence.is_plausible:
             raise strangers.refusal(self._source, text or "binary data of some other kind")
         if not is_trace:
@@ -187,6 +198,8 @@ class _Detector:
         format = self._options.format
         if format == "events":
             return Layout(format, "Event")
+        if format == "chrome":
+            return Layout(format, "StepStats")
         if format == "tfrecord" or (not format and has_tfrecord_header(self._window)):
             return self._tfrecord(0)
         if not format:

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import re
 from codecs import BOM_UTF8 as BOM
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
 
-from tfwire._containers import strangers
+from tfwire._containers import other_text, strangers
 from tfwire._containers.cutter import Cutter
+from tfwire._containers.other_text import TOP_NAME
 from tfwire._containers.pieces import Damage, Piece, SkippedName
-from tfwire._errors import DecodeError, FormatError, LimitError
+from tfwire._errors import DecodeError, FormatError, LimitError, TruncatedError
 from tfwire._schema.descriptors import MESSAGES
 
-_TOP_NAME = (
-    rb"(?P<stats>dev_?[sS]tats)|step_?[sS]tats|cost_?[gG]raph"
-    rb"|(?:partition|function)_?[gG]raphs|session_?[mM]etadata"
-)
-_TOP_FIELD = re.compile(rb'\b(?:%b)\\*"?\s*+:?\s*+[{<\[]' % _TOP_NAME)
+_TOP_FIELD = re.compile(rb'\b(?:%b)\\*"?\s*+:?\s*+[{<\[]' % TOP_NAME)
 _COMMENTS = re.compile(rb"\s*(?:#[^\n]*(?:\n\s*|\Z))*")
 _TEXT_START = re.compile(rb"\w+\s*[:{<]")
-_TEXT_TRACE = re.compile(rb"(?:\A(?:%b)|\b(?:dev|step)_stats)\s*+:?\s*+\[?\s*+[{<]" % _TOP_NAME)
+_TEXT_TRACE = re.compile(rb"(?:\A(?:%b)|\b(?:dev|step)_stats)\s*+:?\s*+\[?\s*+[{<]" % TOP_NAME)
 _JSON_START = re.compile(rb'(?:\[\s*)?(?:\\*"(?:\s|\\+[nrt])*)*{')
-_JSON_TRACE = re.compile(rb'"(?:%b)\\*"\s*:\s*[{\[]' % _TOP_NAME)
+_JSON_TRACE = re.compile(rb'"(?:%b)\\*"\s*:\s*[{\[]' % TOP_NAME)
+_JSON_LINE = re.compile(rb'\n"?{(?:\s|\\n)*+\\?"(?:%b)' % TOP_NAME)
 _EMPTY_JSON = re.compile(rb"(?:{\s*}\s*)+")
 # Where a later document may begin.
 _JSON_BREAK = re.compile(rb'\n(?=[{"\xef])')
@@ -32,6 +30,7 @@ _STRING_OR_COMMENT = re.compile(
     rb"""#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?"""
 )
 _BREAK_BYTES = 64
+_QUOTED_BYTES = 40
 
 
 def format_of(head: bytes, is_whole: bool, is_expected: bool) -> Literal["text", "json"] | None:
@@ -48,6 +47,18 @@ def format_of(head: bytes, is_whole: bool, is_expected: bool) -> Literal["text",
         before = body[: found.start()]
         return "json" if before.count(b"{") - before.count(b"}") == 1 else None
     return "json" if is_expected and _EMPTY_JSON.fullmatch(body) else None
+
+
+def _is_json(head: bytes) -> bool:
+    """Whether a text begins as a JSON object or a list of them does."""
+    return _JSON_START.match(head.removeprefix(BOM).lstrip()) is not None
+
+
+def format_in_a_log(head: bytes) -> Literal["text", "json"] | None:
+    """The format of dumps that come after other text, but not inside other JSON."""
+    format = other_text.format_among(head)
+    is_nested = format == "json" and _is_json(head) and not _JSON_LINE.search(head)
+    return None if is_nested else format
 
 
 def message_of(dump: bytes) -> str | None:
@@ -73,6 +84,22 @@ def _step_starts(data: bytes, at: int) -> Iterator[int]:
 
 def _is_blank(data: bytes) -> bool:
     return _COMMENTS.fullmatch(data, len(BOM) * data.startswith(BOM)) is not None
+
+
+class _Dump(NamedTuple):
+    message: str
+    encoded: bytes
+    # The names that were skipped, each after its message's.
+    unknown: set[str]
+
+
+def _may_be_mixed(parsed: list[_Dump | DecodeError]) -> bool:
+    """A heading such as `step: 1` parses, as an unknown field, and would join two StepStats."""
+    return any(
+        isinstance(each, DecodeError)
+        or any(name.startswith(f"{each.message}.") for name in each.unknown)
+        for each in parsed
+    )
 
 
 class DocumentCutter(Cutter):
@@ -153,34 +180,70 @@ class DocumentCutter(Cutter):
         return iter([Damage(error, window.offset - start)])
 
     def _parsed(self, data: bytes, offset: int, line: int) -> Iterator[Piece]:
+        if _is_blank(data):
+            return
+        parsed = list(self._dumps(data, line))
+        stretches = other_text.separate(data, self._format) if _may_be_mixed(parsed) else []
+        if not stretches or not self._is_mixed(data, stretches, parsed[-1]):
+            yield from self._pieces(parsed, offset, len(data))
+            return
+        counted = 0
+        for kind, start, end, dump in stretches:
+            line, counted = line + data.count(b"\n", counted, start), start
+            if kind == "dump":
+                yield from self._pieces(self._dumps(dump, line), offset + start, end - start)
+            elif kind == "rows":
+                error = DecodeError(f"line {line}: this is part of a dump that is not whole")
+                yield from self._pieces([error], offset + start, end - start)
+            else:
+                first = data[start:end][:_QUOTED_BYTES].splitlines()[0].decode(errors="replace")
+                reason = f"skipped other lines around the dumps, such as line {line}: {first!r}"
+                yield SkippedName(self._source, "other lines", reason)
+
+    def _is_mixed(self, data: bytes, stretches: list[other_text.Stretch], last: object) -> bool:
+        """Whether this is dumps and other text. If not, it is one damaged dump."""
+        kinds = {stretch.kind for stretch in stretches}
+        if self._format == "text":
+            # Only its braces say where a dump ends, so one beside stray rows may have lost them.
+            return "dump" in kinds and "rows" not in kinds
+        if "dump" in kinds:
+            return kinds != {"dump"}
+        # A JSON dump is cut off from the lines around it, which then come alone.
+        is_cut = isinstance(last, TruncatedError) and _is_json(data)
+        return kinds == {"text"} and not is_cut and bool(self.record or self._window.fill(1))
+
+    def _dumps(self, data: bytes, line: int) -> Iterator[_Dump | DecodeError]:
+        """What a text holds, up to its first error."""
         from tfwire._messages import dumps, json_parser, text_parser
 
         parse = json_parser.parse_json if self._format == "json" else text_parser.parse_text
 
-        def one(text: str, first_line: int) -> list[Piece]:
-            named, unknown = (
-                message_of(text[:4096].encode()) or message_of(text.encode()),
-                set[str](),
-            )
-            message = self._options.message or named or self._message
+        def one(text: str, first_line: int) -> _Dump:
+            named = message_of(text[:4096].encode()) or message_of(text.encode())
+            message, unknown = self._options.message or named or self._message, set[str]()
             encoded = parse(MESSAGES[message], text, unknown, first_line)
             if unknown and not encoded and not named:
                 raise FormatError(f"line {first_line}: this document is not a {message}")
-            block = self._block(encoded, (0, len(encoded), 1), "whole", offset)
-            names = [SkippedName(self._source, name) for name in sorted(unknown)]
-            return [*names, block._replace(message=message, guess=False)]
+            return _Dump(message, encoded, unknown)
 
         try:
-            if _is_blank(data):
-                return
             text = dumps.as_text(data, line)
             try:
-                yield from one(text, line)
+                yield one(text, line)
             except json_parser.SeveralDocumentsError:
                 for document in json_parser.split_documents(text, line):
-                    yield from one(*document)
+                    yield one(*document)
         except DecodeError as error:
-            self.record += 1
-            yield Damage(
-                type(error)(error.reason, self._source, self.record - 1, offset), len(data)
-            )
+            yield error
+
+    def _pieces(
+        self, parsed: Iterable[_Dump | DecodeError], offset: int, size: int
+    ) -> Iterator[Piece]:
+        for each in parsed:
+            if isinstance(each, DecodeError):
+                self.record += 1
+                yield Damage(type(each)(each.reason, self._source, self.record - 1, offset), size)
+                continue
+            yield from (SkippedName(self._source, name) for name in sorted(each.unknown))
+            block = self._block(each.encoded, (0, len(each.encoded), 1), "whole", offset)
+            yield block._replace(message=each.message, guess=False)

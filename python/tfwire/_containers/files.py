@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterator
 from typing import IO, Any, Self
 
+from tfwire._containers.chrome import ChromeCutter
 from tfwire._containers.compression import Decompressor, detect_compression
 from tfwire._containers.cutter import Cutter
 from tfwire._containers.detection import Layout, detect, has_tfrecord_header
@@ -21,7 +23,12 @@ _CUTTERS: dict[str, type[Cutter]] = {
     "events": TfRecordCutter,
     "tfrecord": TfRecordCutter,
     "delimited": DelimitedCutter,
+    "chrome": ChromeCutter,
 }
+# What other programs keep beside a file, under its name.
+_SIDECAR = re.compile(
+    r"\A\._|(?:\.(?:crc|md5|sha\d*|etag|sig|lock|dvc|meta(?:data)?|json|aria2)|Zone\.Identifier)\Z"
+)
 
 
 def _stream_window(file: Any, offset: int = 0) -> Window:
@@ -167,9 +174,7 @@ def unreadable(source: str, error: OSError) -> Damage:
 def refusal_as_damage(source: Any, error: FormatError) -> Damage | None:
     """A file that is named as an event file is, and holds nothing known, was damaged."""
     name = source.name.replace("\\", "/").rpartition("/")[2]
-    if ".tfevents." not in name or name.endswith(
-        (".crc", ".md5", ".sha256", ".lock", ".dvc", ".metadata")
-    ):
+    if ".tfevents." not in name or _SIDECAR.search(name):
         return None
     return Damage(FormatError(error.reason, source.name, 0, 0), source.status()[0] or 0)
 

@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple, get_args
 from tfwire._schema.records import TRACE_MESSAGES
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 
-Format = Literal["events", "tfrecord", "delimited", "binary", "text", "json"]
+Format = Literal["events", "tfrecord", "delimited", "binary", "text", "json", "chrome"]
 OnDamage = Literal["raise", "skip"]
-FORMATS: tuple[Format, ...] = get_args(Format)
+READ_FORMATS: tuple[Format, ...] = get_args(Format)
+# Those that can be written too.
+FORMATS: tuple[Format, ...] = ("events", "tfrecord", "delimited", "binary", "text", "json")
 
 
 def one_of(name: str, value: Any, choices: Any) -> Any:
@@ -50,7 +52,7 @@ class Options(NamedTuple):
         if operator.index(max_record_bytes) < 0:
             raise ValueError("max_record_bytes cannot be negative")
         return cls(
-            one_of("format", format, (None, *FORMATS)),
+            one_of("format", format, (None, *READ_FORMATS)),
             message_name(message),
             one_of("on_damage", on_damage, get_args(OnDamage)) == "skip",
             min(max_record_bytes, MAX_MESSAGE_BYTES),

@@ -38,10 +38,11 @@ class Damage(NamedTuple):
 
 
 class SkippedName(NamedTuple):
-    """A name in a text or JSON dump that the schema does not have."""
+    """A name in a dump that the schema does not have, or other text, which `reason` describes."""
 
     source: str
     name: str
+    reason: str | None = None
 
 
 Loss = Damage | SkippedName
@@ -72,6 +73,5 @@ class Reporter:
             self._warn(loss.warning())
         elif loss.name not in self._names:
             self._names.add(loss.name)
-            self._warn(
-                DataLossWarning(f"skipped {loss.name}, which is not in the schema", loss.source)
-            )
+            reason = loss.reason or f"skipped {loss.name}, which is not in the schema"
+            self._warn(DataLossWarning(reason, loss.source))

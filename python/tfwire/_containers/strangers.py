@@ -19,10 +19,25 @@ EXAMPLES = "TFRecords of tf.Example"
 
 _VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 _UTF16 = "UTF-16 text (save it as UTF-8)"
+_ARCHIVE = "(name it by itself, as a file, to read what is in it)"
+_PICKLE = (
+    "a Python pickle, which is never loaded, since that can run code. Where you trust it, load it "
+    "yourself and save the message's SerializeToString() instead"
+)
+_TFPROF = (
+    "a tfprof profile, from tf.compat.v1.profiler. Save the RunMetadata that was given to the "
+    "profiler instead"
+)
 _BINARY_SIGNATURES = (
     (rb"\xff\xfe|\xfe\xff|(?:[\t\n\r -~]\0){6}|(?:\0[\t\n\r -~]){6}", _UTF16),
-    (rb"PK\x03\x04", "a ZIP archive"),
-    (rb".{257}ustar", "a tar archive"),
+    (rb"PK\x03\x04", f"a ZIP archive {_ARCHIVE}"),
+    (rb".{257}ustar", f"a tar archive {_ARCHIVE}"),
+    (rb"\0\x05\x16\x07", "the attributes that macOS keeps beside a file"),
+    # From protocol 2 on, the version and an opcode. Before, a class, a list or a dict.
+    (
+        rb"\x80[\2-\5][\x95\x8cc}\](BCTUX]|\(?c[\w.]+\n\w+\n[pq(]|\([ld]p[01]\n|[\]}]q[\0\1]",
+        _PICKLE,
+    ),
     (rb"PAR1", "a Parquet file"),
     (rb"\x89HDF", "an HDF5 file"),
     (rb"\x89PNG|\xff\xd8\xff|GIF8", "an image"),
@@ -31,21 +46,29 @@ _BINARY_SIGNATURES = (
     (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd", "compressed twice"),
     # A plane, with an optional id and then a name.
     (rb"\n%b(?:\x08%b)?\x12.(?:/host:|/device:|Task Environment)" % (_VARINT, _VARINT), _XSPACE),
+    # A map from ids to nodes, each with a name and, further on, a device.
+    (rb"\n%b\x08%b\x12%b\n.*?/(?:job|device):" % ((_VARINT,) * 3), _TFPROF),
 )
+_CHROME = rb'(?=\s*[{\[].*?"(?:traceEvents|ph|deviceProperties)"\s*:)'
+_OTHER_CHROME = "a Chrome trace from %s, and not from TensorFlow's timeline.py"
 _TEXT_SIGNATURES = (
     (rb"version https://git-lfs", "a Git LFS pointer (run git lfs pull)"),
-    (rb'\s*[{\[].*?"(?:traceEvents|ph)"\s*:', "a Chrome trace, such as timeline.py writes"),
+    (
+        rb'{"displayTimeUnit":"ns","traceEvents":\[\r?\n',
+        "a Chrome trace from tfwire timeline (read the trace that it was made from)",
+    ),
+    (_CHROME + rb'(?=.*?"highres-ticks")', _OTHER_CHROME % "the JAX or TensorFlow 2 profiler"),
+    (_CHROME + rb'(?=.*?"(?:deviceProperties|cpu_op)")', _OTHER_CHROME % "PyTorch's profiler"),
+    (_CHROME + rb'(?=.*?"Op (?:scheduling|execution) threads)', _OTHER_CHROME % "tfprof"),
+    (_CHROME, _OTHER_CHROME % "another tool"),
     (rb"(?:#[^\n]*\n|\s)*(?:node|versions|library)\s*{", "a GraphDef in text format"),
     (rb"model_checkpoint_path", "a checkpoint index"),
     (rb"\s*<", "HTML or XML"),
     (rb'\s*(?:[{\[]|"{)', "JSON of some other kind"),
-    (
-        rb'.*?\b(?:dev|step)_?[sS]tats\\*"?\s*+(?::\s*+\[?\s*+)?{',
-        "a dump with other text before it, such as a comment, a code fence or a log (remove that)",
-    ),
     (rb"", "text of some other kind"),
 )
-_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1a\x1c-\x1f]")
+# A log may hold bells, escapes, and the backspaces of a progress bar.
+_CONTROL_BYTE = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
 
 
 def refusal(source: str, seems: str) -> FormatError:
