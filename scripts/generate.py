@@ -49,7 +49,7 @@ def compile_schema() -> bytes:
 
 
 def short_name(descriptor: Any) -> str:
-    return str(descriptor.full_name).removeprefix("tensorflow.")
+    return str(descriptor.full_name).removeprefix(f"{descriptor.file.package}.")
 
 
 def with_nested(messages: Any) -> Iterator[Any]:
@@ -66,6 +66,7 @@ def tables(files: list[Any], proto2: tuple[str, ...]) -> str:
     messages = [m for file in files for m in with_nested(file.message_types_by_name.values())]
     enums = [enum for file in files for enum in file.enum_types_by_name.values()]
     enums += [enum for message in messages for enum in message.enum_types]
+    packages = {file.name: file.package for file in files if file.package != "tensorflow"}
     lines = [
         '"""The schema, as plain data."""',
         "",
@@ -80,6 +81,9 @@ def tables(files: list[Any], proto2: tuple[str, ...]) -> str:
         "",
         "# The proto2 files, in which a string may hold any bytes.",
         f"PROTO2_FILES = {proto2!r}",
+        "",
+        "# The files whose package is not `tensorflow`.",
+        f"PACKAGES = {packages!r}",
         "",
         "# name, file, is a map entry,",
         "# ((name, JSON name, number, type, type's name, is repeated, has presence, oneof), ...)",

@@ -11,10 +11,13 @@ DESCRIPTOR_SET = descriptor_pb2.FileDescriptorSet.FromString(
 POOL = descriptor_pool.DescriptorPool()
 for _file in DESCRIPTOR_SET.file:
     POOL.Add(_file)
+# The profiler's file is published apart from the rest, and so is checked apart.
+XPLANE_FILE = DESCRIPTOR_SET.file.pop([f.name for f in DESCRIPTOR_SET.file].index("xplane.proto"))
 
 
 def google(name):
-    name = "tensorflow." + name.removeprefix("tensorflow.")
+    name = name.removeprefix("tensorflow.")
+    name = ("tensorflow.profiler." if name.startswith("X") else "tensorflow.") + name
     return message_factory.GetMessageClass(POOL.FindMessageTypeByName(name))
 
 

@@ -19,7 +19,7 @@ NATIVE = tfwire.backend == "native"
 
 
 def ours(name):
-    return operator.attrgetter(name.removeprefix("tensorflow."))(tfwire)
+    return operator.attrgetter(name.removeprefix("tensorflow.").removeprefix("profiler."))(tfwire)
 
 
 def cli(*arguments, status=0):

@@ -74,7 +74,7 @@ def cat(arguments: shared.Arguments) -> None:
     `step_stats { }`, and as JSON, one a line.
     """
     sources, options = expand(shared.source(arguments.sources)), shared.options(arguments)
-    name = arguments.type.removeprefix("tensorflow.")
+    name = arguments.type.removeprefix("tensorflow.").removeprefix("profiler.")
     if name not in MESSAGES:
         raise ValueError(
             f"no message is named {name!r}; try ConfigProto, NamedDevice, RunMetadata or Event"

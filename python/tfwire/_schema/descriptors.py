@@ -9,8 +9,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PACKAGE = "tensorflow"
-
 
 class _Named:
     name: str
@@ -23,10 +21,9 @@ class _Named:
 class FileDescriptor:
     """One `.proto` file."""
 
-    package = _PACKAGE
-
     def __init__(self, name: str) -> None:
         self.name = name
+        self.package = generated.PACKAGES.get(name, "tensorflow")
         self._checks_utf8 = name not in generated.PROTO2_FILES
         self.message_types_by_name: dict[str, Descriptor] = {}
         self.enum_types_by_name: dict[str, EnumDescriptor] = {}
@@ -49,7 +46,7 @@ class EnumDescriptor(_Named):
 
     def __init__(self, path: str, file: FileDescriptor, values: tuple[Any, ...]) -> None:
         self.name = path.rpartition(".")[2]
-        self.full_name = f"{_PACKAGE}.{path}"
+        self.full_name = f"{file.package}.{path}"
         self.file = file
         self.containing_type: Descriptor | None = None
         self.values = [EnumValueDescriptor(self, i, *value) for i, value in enumerate(values)]
@@ -157,7 +154,7 @@ class Descriptor(_Named):
 
     def __init__(self, position: int, path: str, file: FileDescriptor, is_map_entry: bool) -> None:
         self.name = path.rpartition(".")[2]
-        self.full_name = f"{_PACKAGE}.{path}"
+        self.full_name = f"{file.package}.{path}"
         self.file = file
         self.has_options = is_map_entry
         self.containing_type: Descriptor | None = None

@@ -25,6 +25,9 @@ ENUMS = (
 # The proto2 files, in which a string may hold any bytes.
 PROTO2_FILES = ('graph_debug_info.proto',)
 
+# The files whose package is not `tensorflow`.
+PACKAGES = {'xplane.proto': 'tensorflow.profiler'}
+
 # name, file, is a map entry,
 # ((name, JSON name, number, type, type's name, is repeated, has presence, oneof), ...)
 MESSAGES = (
@@ -842,5 +845,65 @@ MESSAGES = (
         ('health_status', 'healthStatus', 1, 14, 'WorkerHealth', False, False, ''),
         ('worker_log', 'workerLog', 2, 11, 'Event', True, False, ''),
         ('hostname', 'hostname', 3, 9, '', False, False, ''),
+    )),
+    ('XEvent', 'xplane.proto', False, (
+        ('metadata_id', 'metadataId', 1, 3, '', False, False, ''),
+        ('offset_ps', 'offsetPs', 2, 3, '', False, True, 'data'),
+        ('num_occurrences', 'numOccurrences', 5, 3, '', False, True, 'data'),
+        ('duration_ps', 'durationPs', 3, 3, '', False, False, ''),
+        ('stats', 'stats', 4, 11, 'XStat', True, False, ''),
+    )),
+    ('XEventMetadata', 'xplane.proto', False, (
+        ('id', 'id', 1, 3, '', False, False, ''),
+        ('name', 'name', 2, 9, '', False, False, ''),
+        ('display_name', 'displayName', 4, 9, '', False, False, ''),
+        ('metadata', 'metadata', 3, 12, '', False, False, ''),
+        ('stats', 'stats', 5, 11, 'XStat', True, False, ''),
+        ('child_id', 'childId', 6, 3, '', True, False, ''),
+    )),
+    ('XLine', 'xplane.proto', False, (
+        ('id', 'id', 1, 3, '', False, False, ''),
+        ('display_id', 'displayId', 10, 3, '', False, False, ''),
+        ('name', 'name', 2, 9, '', False, False, ''),
+        ('display_name', 'displayName', 11, 9, '', False, False, ''),
+        ('timestamp_ns', 'timestampNs', 3, 3, '', False, False, ''),
+        ('duration_ps', 'durationPs', 9, 3, '', False, False, ''),
+        ('events', 'events', 4, 11, 'XEvent', True, False, ''),
+    )),
+    ('XPlane', 'xplane.proto', False, (
+        ('id', 'id', 1, 3, '', False, False, ''),
+        ('name', 'name', 2, 9, '', False, False, ''),
+        ('lines', 'lines', 3, 11, 'XLine', True, False, ''),
+        ('event_metadata', 'eventMetadata', 4, 11, 'XPlane.EventMetadataEntry', True, False, ''),
+        ('stat_metadata', 'statMetadata', 5, 11, 'XPlane.StatMetadataEntry', True, False, ''),
+        ('stats', 'stats', 6, 11, 'XStat', True, False, ''),
+    )),
+    ('XPlane.EventMetadataEntry', 'xplane.proto', True, (
+        ('key', 'key', 1, 3, '', False, False, ''),
+        ('value', 'value', 2, 11, 'XEventMetadata', False, True, ''),
+    )),
+    ('XPlane.StatMetadataEntry', 'xplane.proto', True, (
+        ('key', 'key', 1, 3, '', False, False, ''),
+        ('value', 'value', 2, 11, 'XStatMetadata', False, True, ''),
+    )),
+    ('XSpace', 'xplane.proto', False, (
+        ('planes', 'planes', 1, 11, 'XPlane', True, False, ''),
+        ('errors', 'errors', 2, 9, '', True, False, ''),
+        ('warnings', 'warnings', 3, 9, '', True, False, ''),
+        ('hostnames', 'hostnames', 4, 9, '', True, False, ''),
+    )),
+    ('XStat', 'xplane.proto', False, (
+        ('metadata_id', 'metadataId', 1, 3, '', False, False, ''),
+        ('double_value', 'doubleValue', 2, 1, '', False, True, 'value'),
+        ('uint64_value', 'uint64Value', 3, 4, '', False, True, 'value'),
+        ('int64_value', 'int64Value', 4, 3, '', False, True, 'value'),
+        ('str_value', 'strValue', 5, 9, '', False, True, 'value'),
+        ('bytes_value', 'bytesValue', 6, 12, '', False, True, 'value'),
+        ('ref_value', 'refValue', 7, 4, '', False, True, 'value'),
+    )),
+    ('XStatMetadata', 'xplane.proto', False, (
+        ('id', 'id', 1, 3, '', False, False, ''),
+        ('name', 'name', 2, 9, '', False, False, ''),
+        ('description', 'description', 3, 9, '', False, False, ''),
     )),
 )

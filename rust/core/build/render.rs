@@ -9,7 +9,7 @@ const MAX_FIELDS: usize = 64;
 const MAX_ORDERED_NUMBER: u32 = 2048;
 
 fn short_name(full_name: &str) -> &str {
-    full_name.trim_start_matches("tensorflow.")
+    full_name.trim_start_matches("tensorflow.").trim_start_matches("profiler.")
 }
 
 fn constant(full_name: &str) -> String {
@@ -21,7 +21,7 @@ fn constant(full_name: &str) -> String {
 /// Messages by name and fields by number: the Python tables use the same two orders.
 fn sorted_messages(pool: &DescriptorPool) -> Vec<MessageDescriptor> {
     let mut messages: Vec<_> = pool.all_messages().collect();
-    messages.sort_by(|a, b| a.full_name().cmp(b.full_name()));
+    messages.sort_by(|a, b| short_name(a.full_name()).cmp(short_name(b.full_name())));
     messages
 }
 

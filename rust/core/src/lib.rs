@@ -33,4 +33,5 @@ pub mod wire;
 #[allow(missing_docs, clippy::all)]
 pub mod proto {
     include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
+    include!(concat!(env!("OUT_DIR"), "/tensorflow.profiler.rs"));
 }
