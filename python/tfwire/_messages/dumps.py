@@ -7,6 +7,7 @@ from typing import Any
 
 from tfwire._errors import DecodeError
 from tfwire._messages.encoding import encode_values, is_set
+from tfwire._messages.readable import short_name
 from tfwire._schema.descriptors import Descriptor, FieldDescriptor
 
 # Until 2018, three fields of MemoryStats had `host_` before their names.
@@ -66,7 +67,7 @@ def enum_number(field: FieldDescriptor, name: str, unknown: Unknown) -> int | No
     assert field.enum_type
     if value := field.enum_type.values_by_name.get(name):
         return value.number
-    skip_name(unknown, field.enum_type.full_name.partition(".")[2], name)
+    skip_name(unknown, short_name(field.enum_type.full_name), name)
     return None
 
 

@@ -29,10 +29,16 @@ def parse(descriptor: Descriptor, data: Buffer) -> Any:
     return primitives.parse(descriptor._message_class, data)
 
 
+def short_name(full_name: str) -> str:
+    """A type's name without its package, whose parts are the ones in lower case."""
+    name = full_name.partition(".")[2]
+    return short_name(name) if name[:1].islower() else name
+
+
 def type_name(value: object) -> str | None:
     """The name without the package of a message's type, whether it is ours or Google's."""
     name = getattr(getattr(value, "DESCRIPTOR", None), "full_name", None)
-    return name.partition(".")[2] if name and not isinstance(value, type) else None
+    return short_name(name) if name and not isinstance(value, type) else None
 
 
 def as_message(descriptor: Descriptor, value: Any) -> Any:
@@ -90,7 +96,7 @@ class Readable:
         own = self.DESCRIPTOR
         name = field if isinstance(field, str) else field.name
         owner = own if isinstance(field, str) else field.containing_type
-        if name not in own.fields_by_name or not owner.full_name.endswith("." + own._path):
+        if name not in own.fields_by_name or short_name(owner.full_name) != own._path:
             raise ValueError(f"{own._path} has no field {getattr(field, 'full_name', name)!r}")
         return own.fields_by_name[name]
 
