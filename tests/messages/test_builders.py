@@ -221,6 +221,29 @@ def test_references_that_outlive_their_place():
     assert script(tfwire.Event.Builder) == script(google("Event"))
 
 
+def test_edits_through_iteration_reach_the_parent():
+    def script(cls):
+        stats = cls.FromString(SMALL)
+        rows = stats.dev_stats[0].node_stats
+        kept, seen = rows[1], []
+        for index, row in enumerate(rows):
+            seen.append((row is kept, row is rows[index], row.node_name))
+            if index % 3 == 0:
+                row.all_start_micros += 1
+                seen.append(row.all_start_micros)
+            for output in row.output if index % 2 else ():
+                output.tensor_description.shape.dim.add(size=index)
+            if index == 2:
+                rows.add(node_name="added meanwhile")
+                del rows[5]
+        later = list(rows)[7]
+        first = stats.SerializeToString(deterministic=True)
+        later.node_name = kept.timeline_label = "late"
+        return seen, first, stats.SerializeToString(deterministic=True), rows[7].node_name
+
+    assert script(step_stats_pb2.StepStats) == script(StepStats)
+
+
 def test_untouched_parts_are_copied():
     odd_node = b"\x10\x81\x80\x00" + b"\xf8\x7f\x01" + field(1, b"n")
     builder = tfwire.StepStats.FromString(field(1, field(2, odd_node))).to_builder()

@@ -3,12 +3,17 @@
 A builder starts clean: `_source` is the immutable message that it equals, reads go there, and
 serializing copies its bytes. The first edit opens this one level into `_values`, and opens its
 ancestors. Sub-messages stay immutable until they are read, and clean until they are edited.
+
+Single scalars are read from `_reader`, which is `_source` or a stand-in over `_values`, so that
+reading a clean builder runs no Python code.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from operator import attrgetter
+from types import MappingProxyType
 from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from tfwire._backend import primitives
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 
 _M = TypeVar("_M")
 _CONTAINERS = (ScalarList, MessageList, MutableMap)
+# Most builders are only read, and need no dict of their own.
+_NO_VALUES: Any = MappingProxyType({})
 
 
 @cache
@@ -36,7 +43,8 @@ def _empty(descriptor: Descriptor) -> Any:
 class Builder(Readable, Generic[_M]):
     """A message that can be edited, with the writing API of Google's generated classes."""
 
-    __slots__ = ("_is_set", "_parent", "_source", "_unknown", "_values")
+    __slots__ = ("_is_set", "_parent", "_reader", "_source", "_unknown", "_values")
+    _reader_class: Any
 
     def __init__(self, /, **fields: Any) -> None:
         self._parent: tuple[Builder[Any], FieldDescriptor] | None = None
@@ -48,31 +56,51 @@ class Builder(Readable, Generic[_M]):
                 self.set_field(name, value)
 
     def _reset(self, source: Any) -> None:
-        self._source = source
-        self._values: dict[FieldDescriptor, Any] = {}
+        self._source = self._reader = source
+        self._values: dict[FieldDescriptor, Any] = _NO_VALUES
         self._unknown = b""
 
     @classmethod
     def _from_frozen(cls, message: Any) -> Self:
-        builder = cls()
-        builder._source = message
+        builder = object.__new__(cls)
+        builder._parent, builder._is_set = None, True
+        builder._reset(message)
         return builder
 
     def _adopt(self, field: FieldDescriptor, child: Any) -> Any:
         """The builder for a sub-message that is held in this one."""
         if not isinstance(child, Builder):
-            child = child.to_builder()
+            child = builder_class(child.DESCRIPTOR)._from_frozen(child)
             child._parent = self, field
         return child
+
+    def _adopt_each(self, field: FieldDescriptor, items: list[Any]) -> Iterator[Any]:
+        """`_adopt` for each item of a list, in place. It is written out, for speed."""
+        assert field.message_type
+        cls, parent, new = builder_class(field.message_type), (self, field), object.__new__
+        for index, item in enumerate(items):
+            if type(item) is cls:
+                yield item
+                continue
+            child = items[index] = new(cls)
+            child._source = child._reader = item
+            child._parent = parent
+            child._is_set = True
+            child._values = _NO_VALUES
+            child._unknown = b""
+            yield child
 
     def _touch(self) -> None:
         """Call before each edit. An open builder's ancestors are open, and it is set in them."""
         builder = self
         while (source := builder._source) is not None:
-            builder._source = None
+            values = {}
             if source is not _empty(builder.DESCRIPTOR):
-                builder._values = dict(source.ListFields()) | builder._values
+                values = dict(source.ListFields())
                 builder._unknown = encoding.unknown_bytes(source)
+            values.update(builder._values)
+            builder._source, builder._values = None, values
+            builder._reader = builder._reader_class(values)
             if not builder._parent:
                 return
             parent, field = builder._parent
@@ -92,14 +120,10 @@ class Builder(Readable, Generic[_M]):
             return bool(self._source._holds(field))
         return field in self._values and getattr(self._values[field], "_is_set", True)
 
-    def _scalar(self, field: FieldDescriptor) -> Any:
-        if self._source is not None:
-            return getattr(self._source, field.name)
-        return self._values.get(field, field._zero)
-
     def _composite(self, field: FieldDescriptor) -> Any:
         value = self._values.get(field)
-        if isinstance(value, (Builder, *_CONTAINERS)):
+        # The containers are abstract base classes, for which `isinstance` is slow.
+        if type(value) in _CONTAINERS or isinstance(value, Builder):
             return value
         if value is None:
             source = _empty(self.DESCRIPTOR) if self._source is None else self._source
@@ -111,6 +135,8 @@ class Builder(Readable, Generic[_M]):
         else:
             value = self._adopt(field, value)
             value._is_set = self._holds(field)
+        if self._values is _NO_VALUES:
+            self._values = {}
         self._values[field] = value
         return value
 
@@ -138,7 +164,7 @@ class Builder(Readable, Generic[_M]):
         parts = []
         for field in self._set_fields():
             value = self._values[field]
-            items = value._items if isinstance(value, _CONTAINERS) else value
+            items = value._items if type(value) in _CONTAINERS else value
             parts.append(encoding.encode_field(field, items, encode_child))
         return b"".join(parts) + self._unknown
 
@@ -305,7 +331,24 @@ def _property(field: FieldDescriptor) -> property:
 
     if field.is_repeated or field.message_type:
         return property(lambda builder: builder._composite(field), refuse)
-    return property(lambda builder: builder._scalar(field), assign)
+    return property(attrgetter(f"_reader.{field.name}"), assign, doc="")
+
+
+class _Reader:
+    """The single scalars of an open builder, as attributes."""
+
+    __slots__ = ("_values",)
+
+    def __init__(self, values: dict[FieldDescriptor, Any]) -> None:
+        self._values = values
+
+
+def _reader_class(descriptor: Descriptor) -> type:
+    def getter(field: FieldDescriptor) -> property:
+        return property(lambda reader: reader._values.get(field, field._zero))
+
+    getters = {field.name: getter(field) for field in descriptor.fields}
+    return type("Reader", (_Reader,), {"__slots__": (), **getters})
 
 
 _CLASSES: dict[Descriptor, Any] = {}
@@ -320,6 +363,7 @@ def builder_class(descriptor: Descriptor) -> Any:
             "__qualname__": f"{descriptor._path}.Builder",
             "__doc__": f"Edits a {descriptor._path}. Keyword arguments set its fields.",
             "DESCRIPTOR": descriptor,
+            "_reader_class": _reader_class(descriptor),
             **{field.name: _property(field) for field in descriptor.fields},
             **{nested.name: builder_class(nested) for nested in descriptor.nested_types},
             **enum_members(descriptor.enum_types),

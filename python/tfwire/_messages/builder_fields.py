@@ -5,7 +5,7 @@ Sub-messages are held as immutable messages, and each becomes a builder only whe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, MutableMapping, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from typing import Any, Generic, TypeVar, overload
 
 from tfwire._messages.checks import checked
@@ -29,12 +29,19 @@ def stored(field: FieldDescriptor, value: Any) -> Any:
 class _List(ListLike, MutableSequence[_V]):
     __slots__ = ("_field", "_items", "_owner")
 
-    def __init__(self, owner: Any, field: FieldDescriptor, items: Iterable[Any]) -> None:
-        self._owner, self._field, self._items = owner, field, list(items)
+    def __init__(self, owner: Any, field: FieldDescriptor, items: Any) -> None:
+        # The message's own immutable list serves for as long as it can.
+        self._owner, self._field, self._items = owner, field, items
+
+    def _own_items(self) -> list[Any]:
+        if type(self._items) is not list:
+            self._items = list(self._items)
+        items: list[Any] = self._items
+        return items
 
     def _edited(self) -> list[Any]:
         self._owner._touch()
-        return self._items
+        return self._own_items()
 
     def _stored(self, values: Iterable[Any]) -> list[Any]:
         return [stored(self._field, value) for value in values]
@@ -103,8 +110,13 @@ class MessageList(_List[_V]):
     __slots__ = ()
 
     def _item(self, index: int) -> Any:
-        item = self._items[index] = self._owner._adopt(self._field, self._items[index])
+        items = self._own_items()
+        item = items[index] = self._owner._adopt(self._field, items[index])
         return item
+
+    def __iter__(self) -> Iterator[_V]:
+        builders: Iterator[_V] = self._owner._adopt_each(self._field, self._own_items())
+        return builders
 
     def add(self, **fields: Any) -> _V:
         """Appends a new element with these fields, and gives its builder."""
