@@ -52,7 +52,7 @@ impl Ordered {
 
 fn validate<L: Layout>(span: Span<'_>, depth: u32) -> Result<(), Fault> {
     match Cursor::new(span) {
-        Some(cursor) => Validator { cursor, depth }.finish::<L>(),
+        Some(cursor) => Validator { cursor, depth }.finish::<L>(span.end),
         None => validate_fields(L::message_type(), span, depth),
     }
 }
@@ -61,7 +61,7 @@ fn index<L: Layout>(mut span: Span<'_>, slots: &mut [Slot]) {
     if let Some(cursor) = Cursor::new(span) {
         let mut indexer = Indexer { cursor, slots };
         let Ok(()) = L::walk(&mut indexer);
-        span = indexer.cursor.0;
+        span.start = indexer.cursor.0.start;
     }
     if span.start < span.end {
         index_fields(L::message_type(), span, slots);
@@ -80,10 +80,11 @@ struct Extent {
 }
 
 impl<'a> Cursor<'a> {
+    /// It stops short of a message's end where that is too near the buffer's.
     #[inline(always)]
     fn new(span: Span<'a>) -> Option<Self> {
-        let last = span.buffer.len().checked_sub(SLACK)?;
-        (span.start <= span.end && span.end <= last).then_some(Self(span))
+        let end = span.end.min(span.buffer.len().checked_sub(SLACK)?);
+        (span.start <= end).then_some(Self(span.part(span.start, end)))
     }
 
     /// The `N` bytes that lie `skip` bytes ahead.
@@ -163,9 +164,9 @@ struct Validator<'a> {
 
 impl Validator<'_> {
     #[inline(always)]
-    fn finish<L: Layout>(mut self) -> Result<(), Fault> {
+    fn finish<L: Layout>(mut self, end: usize) -> Result<(), Fault> {
         L::walk(&mut self)?;
-        let rest = self.cursor.0;
+        let rest = self.cursor.0.part(self.cursor.0.start, end);
         if rest.start == rest.end {
             return Ok(());
         }
@@ -201,7 +202,7 @@ impl Visitor for Validator<'_> {
             && self.depth < MAX_DEPTH
         {
             let cursor = Cursor(self.cursor.0.part(field.payload, field.end));
-            Validator { cursor, depth: self.depth + 1 }.finish::<L>()?;
+            Validator { cursor, depth: self.depth + 1 }.finish::<L>(field.end)?;
             self.cursor.0.start = field.end;
             if !REPEATED {
                 break;

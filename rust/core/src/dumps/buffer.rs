@@ -32,6 +32,7 @@ impl Buffer {
         buffer
     }
 
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.bytes.len()
     }

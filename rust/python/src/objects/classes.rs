@@ -2,7 +2,7 @@
 
 use super::message::{self, MessageObject};
 use super::sequence::{self, Cursor, Sequence};
-use super::{Object, Strong};
+use super::{Object, Strong, Type};
 use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError};
 use pyo3::types::PyString;
 use pyo3::{ffi, prelude::*};
@@ -42,7 +42,7 @@ pub struct Hooks<'py> {
 
 pub struct Class {
     pub message: &'static MessageType,
-    pub(super) type_object: Strong,
+    pub(super) own_type: Type,
     registry: &'static OnceLock<Registry>,
     /// An open-addressed table from the address of an interned name to its field.
     names: Box<[Option<(Strong, &'static Field)>; BUCKETS]>,
@@ -50,8 +50,8 @@ pub struct Class {
 
 pub struct Registry {
     pub classes: Vec<Class>,
-    pub(super) sequence_type: Strong,
-    pub(super) cursor_type: Strong,
+    pub(super) sequence_type: Type,
+    pub(super) cursor_type: Type,
     pub(super) scalars: Strong,
     pub(super) most_scalars: usize,
     pub(super) long_scalars: Strong,
@@ -81,7 +81,7 @@ fn new_type<T>(
     extra: usize,
     dealloc: ffi::destructor,
     slots: &[(c_int, *mut c_void)],
-) -> PyResult<Strong> {
+) -> PyResult<Type> {
     if base.getattr("__basicsize__")?.extract::<usize>()? != size_of::<ffi::PyObject>() {
         return Err(PyTypeError::new_err("a view's base class must have empty __slots__"));
     }
@@ -96,9 +96,10 @@ fn new_type<T>(
     ];
     let slots = slots.iter().chain(&common).map(|&(slot, pfunc)| ffi::PyType_Slot { slot, pfunc });
     let mut slots: Vec<_> = slots.collect();
+    let size = size_of::<Object<T>>() + extra;
     let mut spec = ffi::PyType_Spec {
         name: CString::new(format!("tfwire.{name}"))?.into_raw(),
-        basicsize: (size_of::<Object<T>>() + extra) as c_int,
+        basicsize: size as c_int,
         itemsize: 0,
         flags: ffi::Py_TPFLAGS_DEFAULT as _,
         slots: slots.as_mut_ptr(),
@@ -106,7 +107,8 @@ fn new_type<T>(
     // SAFETY: the slots end with a zero entry and hold functions of the right signatures, the name
     // is never freed, and the base adds nothing to the instances' layout.
     let class = unsafe { Strong::take(ffi::PyType_FromSpecWithBases(&mut spec, base.as_ptr())) };
-    class.ok_or_else(|| PyErr::fetch(base.py()))
+    let object = class.ok_or_else(|| PyErr::fetch(base.py()))?;
+    Ok(Type { object, size, spares: Default::default() })
 }
 
 impl Class {
@@ -138,9 +140,9 @@ impl Class {
         ];
         let name = message.name.rsplit('.').next().unwrap_or_default();
         let index_bytes = message.fields.len() * size_of::<Slot>();
-        let type_object =
+        let own_type =
             new_type::<MessageObject>(name, base, index_bytes, message::DEALLOC, &slots)?;
-        Ok(Self { message, type_object, registry, names })
+        Ok(Self { message, own_type, registry, names })
     }
 
     /// Checks that an object is a message class.
@@ -152,7 +154,7 @@ impl Class {
     /// For code that runs on a view: no view exists before its registry does.
     #[inline(always)]
     pub(super) fn registry(&self) -> &'static Registry {
-        self.registry.wait()
+        self.registry.get().unwrap_or_else(|| self.registry.wait())
     }
 
     /// The function that makes the error for invalid bytes.
@@ -173,7 +175,7 @@ impl Class {
     }
 
     pub fn type_object<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Strong::bind(py, Some(self.type_object.clone()))
+        Strong::bind(py, Some(self.own_type.object.clone()))
     }
 }
 
@@ -216,7 +218,8 @@ impl Registry {
             invalid: Strong::of(&hooks.invalid),
         };
         let (registry, mut made) = (cell.get_or_init(|| registry), made());
-        made.by_address.extend(registry.classes.iter().map(|c| (c.type_object.as_ptr().addr(), c)));
+        made.by_address
+            .extend(registry.classes.iter().map(|c| (c.own_type.object.as_ptr().addr(), c)));
         made.newest = Some(registry);
         Ok(registry)
     }

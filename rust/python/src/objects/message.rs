@@ -1,7 +1,7 @@
 //! A message, and the values of its fields.
 
 use super::sequence::Sequence;
-use super::{Class, Object, Pinned, Registry, Strong, boxed};
+use super::{Class, Contents, Object, Pinned, Registry, Strong, Type, boxed};
 use pyo3::exceptions::PyTypeError;
 use pyo3::{ffi, prelude::*};
 use std::cell::{Cell, OnceCell};
@@ -29,14 +29,18 @@ pub struct Handle<'a> {
     pub contents: &'a MessageObject,
 }
 
+impl Contents for MessageObject {
+    #[inline(always)]
+    fn own_type(&self) -> &'static Type {
+        &self.class.own_type
+    }
+}
+
 impl MessageObject {
     /// A view of bytes that were validated as this class.
     #[inline(always)]
     pub fn create(class: &'static Class, bytes: Pinned) -> Option<Strong> {
-        let contents = Self { bytes, class, is_indexed: false.into(), remembered: OnceCell::new() };
-        let index_bytes = class.message.fields.len() * size_of::<Slot>();
-        // SAFETY: `Class::new` gave the type this layout.
-        unsafe { Object::create(&class.type_object, index_bytes, contents) }
+        Object::create(Self { bytes, class, is_indexed: false.into(), remembered: OnceCell::new() })
     }
 
     /// Checks that an object is a message.
@@ -64,7 +68,7 @@ impl<'a> Handle<'a> {
     #[inline(always)]
     pub fn slots(self) -> &'a [Slot] {
         let message = self.contents.class.message;
-        // SAFETY: `create` set aside a slot per field after the contents. They are zeroed and
+        // SAFETY: the type has room for a slot per field after the contents. They are zeroed and
         // filled once, before any shared reference exists and with no call into Python.
         unsafe {
             let first = self.object.cast::<Object<MessageObject>>().add(1).cast::<Slot>();
@@ -111,7 +115,7 @@ impl<'a> Handle<'a> {
         let registry = class.registry();
         let value = match field.kind {
             Kind::Message(entry) if field.label == Label::Map => {
-                let class = &registry.classes.get(entry.id)?.type_object;
+                let class = &registry.classes.get(entry.id)?.own_type.object;
                 call(&registry.mapping, &[class, &messages(registry, bytes, field, entry, slot)?])?
             }
             Kind::Message(child) => messages(registry, bytes, field, child, slot)?,
@@ -198,7 +202,8 @@ fn scalars(class: &Class, parent: &Pinned, field: &Field, slot: Slot) -> Option<
     if is_long {
         let [field, start, end] = [field.number, parent.start, parent.end];
         let int = |value: u32| number(Kind::Uint32, value.into());
-        let arguments = [&class.type_object, &int(field)?, &parent.owner, &int(start)?, &int(end)?];
+        let arguments =
+            [&class.own_type.object, &int(field)?, &parent.owner, &int(start)?, &int(end)?];
         return call(&registry.long_scalars, &arguments);
     }
     let values = if field.is_packable() {

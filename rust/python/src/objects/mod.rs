@@ -15,6 +15,7 @@ pub use message::{MessageObject, text};
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::{ffi, types::PyBytes};
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use tfwire_core::{schema::Kind, wire::Span};
@@ -157,6 +158,28 @@ impl Pinned {
     }
 }
 
+/// A debug build keeps none, so that a sanitizer sees each view being freed.
+const SPARES: usize = if cfg!(debug_assertions) { 0 } else { 2 };
+
+/// A type, and the memory of its last instances to be freed. A loop frees one view and makes the
+/// next, and the allocator's share of that was a tenth of a walk.
+pub struct Type {
+    object: Strong,
+    size: usize,
+    spares: [Cell<*mut ffi::PyObject>; SPARES],
+}
+
+// SAFETY: the spare blocks belong to this value, and are touched only with the GIL held.
+unsafe impl Send for Type {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Type {}
+
+/// The contents of a Python object.
+trait Contents {
+    /// The type of the object that holds this.
+    fn own_type(&self) -> &'static Type;
+}
+
 /// A Python object whose contents are a `T`.
 #[repr(C)]
 struct Object<T> {
@@ -164,21 +187,21 @@ struct Object<T> {
     contents: T,
 }
 
-impl<T> Object<T> {
-    /// Allocates an instance, with `extra` uninitialised bytes after it.
-    ///
-    /// # Safety
-    /// `class` is a type whose instances are an `Object<T>` followed by `extra` bytes.
+impl<T: Contents> Object<T> {
+    /// Allocates an instance. Any bytes that its type has after the contents are uninitialised.
     #[inline(always)]
-    unsafe fn create(class: &Strong, extra: usize, contents: T) -> Option<Strong> {
-        // SAFETY: the allocation is checked, large enough, and filled in before anyone sees it.
+    fn create(contents: T) -> Option<Strong> {
+        let Type { object: class, size, spares } = contents.own_type();
+        let spare = spares.iter().find(|spare| !spare.get().is_null());
+        // SAFETY: `new_type` sized the type for a `T`. The block is unused, checked, and filled in
+        // before anyone sees it.
         unsafe {
-            let object = ffi::PyObject_Malloc(size_of::<Self>() + extra).cast::<Self>();
+            let object = spare.map_or_else(|| ffi::PyObject_Malloc(*size).cast(), Cell::take);
             if object.is_null() {
-                return Strong::take(ffi::PyErr_NoMemory());
+                return no_memory();
             }
-            (&raw mut (*object).contents).write(contents);
-            Strong::take(ffi::PyObject_Init(object.cast(), class.as_ptr().cast()))
+            (&raw mut (*object.cast::<Self>()).contents).write(contents);
+            Strong::take(ffi::PyObject_Init(object, class.as_ptr().cast()))
         }
     }
 
@@ -195,8 +218,12 @@ impl<T> Object<T> {
         // of a heap type owns a reference to that type.
         unsafe {
             let class = ffi::Py_TYPE(object);
+            let spares = &Self::contents(object).own_type().spares;
             (&raw mut (*object.cast::<Self>()).contents).drop_in_place();
-            ffi::PyObject_Free(object.cast());
+            match spares.iter().find(|spare| spare.get().is_null()) {
+                Some(spare) => spare.set(object),
+                None => ffi::PyObject_Free(object.cast()),
+            }
             ffi::Py_DECREF(class.cast());
         }
     }

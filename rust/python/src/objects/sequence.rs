@@ -1,7 +1,7 @@
 //! A repeated message field, and its iterator. Elements are made when they are asked for.
 
 use super::message::{MessageObject, list, number};
-use super::{Class, Object, Pinned, Strong, boxed};
+use super::{Class, Contents, Object, Pinned, Strong, Type, boxed};
 use pyo3::ffi;
 use std::cell::{Cell, OnceCell};
 use std::iter;
@@ -22,7 +22,22 @@ pub struct Sequence {
 
 pub struct Cursor {
     sequence: Strong,
+    own_type: &'static Type,
     rest: Cell<Slot>,
+}
+
+impl Contents for Sequence {
+    #[inline(always)]
+    fn own_type(&self) -> &'static Type {
+        &self.element.registry().sequence_type
+    }
+}
+
+impl Contents for Cursor {
+    #[inline(always)]
+    fn own_type(&self) -> &'static Type {
+        self.own_type
+    }
 }
 
 impl Sequence {
@@ -34,9 +49,7 @@ impl Sequence {
         slot: Slot,
     ) -> Option<Strong> {
         let (positions, remembered) = Default::default();
-        let contents = Self { parent, element, number, slot, positions, remembered };
-        // SAFETY: `Registry::create` gave the type this layout.
-        unsafe { Object::create(&element.registry().sequence_type, 0, contents) }
+        Object::create(Self { parent, element, number, slot, positions, remembered })
     }
 
     #[inline(always)]
@@ -134,12 +147,11 @@ pub unsafe extern "C" fn subscript(
 }
 
 pub unsafe extern "C" fn iterate(object: *mut ffi::PyObject) -> *mut ffi::PyObject {
-    // SAFETY: the interpreter passes a live sequence; `Registry::create` gave the type this layout.
-    Strong::release(unsafe {
-        let sequence = Object::<Sequence>::contents(object);
-        let cursor = Cursor { sequence: Strong::share(object), rest: sequence.slot.into() };
-        Object::create(&sequence.element.registry().cursor_type, 0, cursor)
-    })
+    // SAFETY: the interpreter passes a live sequence.
+    let (sequence, contents) =
+        unsafe { (Strong::share(object), Object::<Sequence>::contents(object)) };
+    let own_type = &contents.element.registry().cursor_type;
+    Strong::release(Object::create(Cursor { sequence, own_type, rest: contents.slot.into() }))
 }
 
 /// Null with no exception set ends the iteration.
