@@ -19,7 +19,7 @@ from typing import Any
 from tfwire._backend.pure.validation import validate
 from tfwire._errors import invalid
 from tfwire._schema.descriptors import MESSAGES, Descriptor, FieldDescriptor
-from tfwire._schema.wire import LEN, UINT64_MASK, VARINT, WireError, read_field, read_prefix
+from tfwire._schema.wire import LEN, VARINT, WireError, read_field, read_prefix
 
 _DESCRIPTORS = list(MESSAGES.values())
 # Sub-messages are kept only from this size, so that a walk does not leave a tree behind it.
@@ -36,6 +36,7 @@ class _View:
 
 
 _new = object.__new__
+_from_bytes = int.from_bytes
 _set_state = vars(_View)["_state"].__set__
 
 
@@ -47,11 +48,11 @@ def view(cls: Any, data: bytes, start: int, end: int) -> Any:
 
 
 @cache
-def _tags(message: Descriptor) -> tuple[frozenset[int], frozenset[int]]:
-    """Of the fields that are in no oneof, the tags of the single scalars and of the others."""
+def _tags(message: Descriptor) -> tuple[dict[int, int], frozenset[int]]:
+    """Of the fields in no oneof, the single scalars' numbers by tag, and the other tags."""
     fields = [field for field in message.fields if not field.containing_oneof]
-    scalars = frozenset(f._tag for f in fields if not (f.is_repeated or f.message_type))
-    return scalars, frozenset(field._tag for field in fields) - scalars
+    scalars = {f._tag: f.number for f in fields if not (f.is_repeated or f.message_type)}
+    return scalars, frozenset(field._tag for field in fields).difference(scalars)
 
 
 def _index(message: _View) -> dict[Any, Any]:
@@ -59,29 +60,37 @@ def _index(message: _View) -> dict[Any, Any]:
     descriptor = message.DESCRIPTOR
     scalars, lists = _tags(descriptor)
     index: dict[Any, Any] = {}
+    is_large = end - at >= _REMEMBER_BYTES
     while at < end:
         tag_at = at
         tag = data[at]
-        value_at = at + 1
+        at += 1
         if tag > 0x7F:
-            tag, value_at = read_prefix(data, at, end)
-        if not tag & 7:
-            at = value_at + 1 if data[value_at] < 0x80 else _last_byte(data, value_at).end()
-        elif tag & 7 == LEN:
-            length, at = data[value_at], value_at + 1
-            if length > 0x7F:
-                length, at = read_prefix(data, value_at, end)
-            at += length
-        else:
-            at = read_field(data, at, end)[2]
-
+            if data[at] < 0x80:
+                tag, at = tag - 0x80 + (data[at] << 7), at + 1
+            else:
+                tag, at = read_prefix(data, tag_at, end)
         if tag in scalars:
-            index[tag >> 3] = value_at
-        elif tag in lists or _admit(descriptor._field_for_tag(tag), index, value_at):
+            index[scalars[tag]] = at
+        elif tag in lists or _admit(descriptor._field_for_tag(tag), index, at):
             if tag >> 3 in index:
                 index[tag >> 3].append(tag_at)
             else:
-                index[tag >> 3] = array("I", (tag_at,))
+                index[tag >> 3] = array("I", (tag_at,)) if is_large else [tag_at]
+
+        wire_type = tag & 7
+        if wire_type == VARINT:
+            while data[at] > 0x7F:
+                at += 1
+            at += 1
+        elif wire_type != LEN:
+            at = read_field(data, tag_at, end)[2]
+        elif (length := data[at]) < 0x80:
+            at += length + 1
+        elif data[at + 1] < 0x80:
+            at += length + (data[at + 1] << 7) - 0x7E
+        else:
+            at = read_field(data, tag_at, end)[2]
     state[3] = index
     return index
 
@@ -100,15 +109,21 @@ def _admit(field: FieldDescriptor | None, index: dict[Any, Any], value_at: int) 
 
 
 def _unsigned(data: bytes, at: int) -> int:
-    if data[at] < 0x80:
-        return data[at]
-    value = 0
-    for byte in data[_last_byte(data, at).start() : at - 1 : -1]:
-        value = value * 0x80 + (byte & 0x7F)
-    return value & UINT64_MASK
+    if (value := data[at]) < 0x80:
+        return value
+    if data[at + 1] < 0x80:
+        return value - 0x80 + (data[at + 1] << 7)
+    # Close the gaps between the 7-bit groups, in pairs, then fours, then eights.
+    value = _from_bytes(data[at : _last_byte(data, at).end()], "little")
+    value = value & 0x7F_007F_007F_007F_007F | (value & 0x7F00_7F00_7F00_7F00_7F00) >> 1
+    value = value & 0x3FFF_0000_3FFF_0000_3FFF | (value & 0x3FFF_0000_3FFF_0000) >> 2
+    low = value & 0x0FFF_FFFF | value >> 4 & 0xFF_FFFF_F000_0000
+    return low | (value >> 64 & 0xFF) << 56 if value >> 64 else low
 
 
 def _int64(data: bytes, at: int) -> int:
+    if (value := data[at]) < 0x80:
+        return value
     value = _unsigned(data, at)
     return value - (1 << 64) if value >> 63 else value
 
@@ -116,6 +131,11 @@ def _int64(data: bytes, at: int) -> int:
 def _bytes(data: bytes, at: int) -> bytes:
     length, start = read_prefix(data, at, len(data))
     return data[start : start + length]
+
+
+def _string(data: bytes, at: int) -> str:
+    encoded = data[at + 1 : at + 1 + data[at]] if data[at] < 0x80 else _bytes(data, at)
+    return encoded.decode("utf-8", "surrogateescape")
 
 
 def _fixed(code: str) -> _Decoder:
@@ -138,13 +158,17 @@ _DECODERS: dict[int, _Decoder] = {
     _F.TYPE_ENUM: _int32,
     _F.TYPE_UINT32: lambda data, at: _unsigned(data, at) & 0xFFFFFFFF,
     _F.TYPE_BOOL: lambda data, at: _unsigned(data, at) != 0,
-    _F.TYPE_STRING: lambda data, at: _bytes(data, at).decode("utf-8", "surrogateescape"),
+    _F.TYPE_STRING: _string,
     _F.TYPE_BYTES: _bytes,
 }
 
 
 def _payload(data: bytes, tag_at: int) -> tuple[int, int]:
     at = tag_at + 1 if data[tag_at] < 0x80 else _last_byte(data, tag_at).end()
+    if (length := data[at]) < 0x80:
+        return at + 1, at + 1 + length
+    if data[at + 1] < 0x80:
+        return at + 2, at + length + (data[at + 1] << 7) - 0x7E
     length, start = read_prefix(data, at, len(data))
     return start, start + length
 
