@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from importlib import import_module
 
 from tfwire._version import VERSION
@@ -16,7 +17,14 @@ def _choose() -> str:
         raise ImportError(f"TFWIRE_BACKEND is {wanted!r}; it can be 'native' or 'pure'")
     if wanted == "pure":
         return "pure"
+    is_free_threaded = "free-threading" in sys.version
     try:
+        # Its objects are laid out otherwise, so even loading an abi3 module could crash it.
+        if is_free_threaded:
+            from importlib.util import find_spec
+
+            if find_spec(_NATIVE_MODULE):
+                raise ImportError("it needs the GIL, and this Python is free-threaded")
         built = import_module(_NATIVE_MODULE).VERSION
         if built != VERSION:
             raise ImportError(f"it was built for version {built}, and this is {VERSION}")
@@ -28,7 +36,8 @@ def _choose() -> str:
         if not (isinstance(error, ModuleNotFoundError) and error.name == _NATIVE_MODULE):
             import warnings
 
-            advice = "Reinstall tfwire, or set TFWIRE_BACKEND=pure to accept this"
+            cure = "Use a Python with the GIL" if is_free_threaded else "Reinstall tfwire"
+            advice = f"{cure}, or set TFWIRE_BACKEND=pure to accept this"
             message = f"{problem}, so the much slower pure back end is used. {advice}."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return "pure"
