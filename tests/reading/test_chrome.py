@@ -189,3 +189,19 @@ def test_damage():
         read(b'{"traceEvents": []}', format="chrome")
     with pytest.raises(tfwire.LimitError):
         read(data, max_record_bytes=100)
+
+
+def test_steps_that_were_saved_twice_count_once(write, tmp_path):
+    write("a_timeline.json", timeline(step(0)))
+    write(
+        "train/events.out.tfevents.1",
+        files.tfrecord(*(files.trace_event(step(n)) for n in (0, 50))),
+    )
+    write("train.log", b"step 2\n" + str(step(50)).encode())
+    write("z_timeline.json", timeline(step(100)))
+    for source in (tmp_path, f"{tmp_path}/*"):
+        assert read(source) == [rows_of(step(at)) for at in (0, 50, 100)]
+    assert read(tmp_path / "a_timeline.json") == [rows_of(step(0))]
+    write("z_timeline.json", timeline(step(50), step(100)))
+    with pytest.warns(UserWarning, match="1 of its 2 steps .* count twice"):
+        read(tmp_path)

@@ -121,7 +121,6 @@ def test_fields_from_a_newer_tensorflow():
         (field(1, b"\x08\x02" + field(2, field(1, b"x") + field(5, b"/job:a/cpu:0"))), "tfprof"),
         (APPLE_DOUBLE, "macOS"),
         (b"<!doctype html><title>404</title>", "HTML"),
-        (tar(tfrecord(SMALL)), "tar"),
         (bz2.compress(SMALL), "bzip2"),
         (gzip.compress(gzip.compress(SMALL)), "compressed twice"),
     ],
@@ -150,6 +149,11 @@ def test_files_that_bear_an_event_files_name_are_not_damage(write, tmp_path):
     write(f"{name}:Zone.Identifier", b"[ZoneTransfer]\r\nZoneId=3\r\n")
     write(f"{name}.sha1", b"da39a3ee5e6b4b0d3255bfef95601890afd80709\n")
     assert numbers(tfwire.read(tmp_path)) == [4]
+
+
+def test_an_archive_that_is_not_a_file():
+    with pytest.raises(tfwire.FormatError, match="tar archive"):
+        read(tar(tfrecord(SMALL)))
 
 
 def test_random_bytes():

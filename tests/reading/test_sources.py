@@ -230,3 +230,29 @@ def test_overrides():
         (step,) = tfwire.read(ambiguous, format="binary", message=message)
         assert step.stats.dev_stats[0].device == "\n\x01a"
     assert salvage(tfrecord(b""), message="RunMetadata") == ([], [])
+
+
+def test_names_that_look_like_globs_or_chains(write, tmp_path, monkeypatch):
+    write("lr[0.1]/a.pb", numbered(1).SerializeToString())
+    write("run::2/a.pb", numbered(2).SerializeToString())
+    monkeypatch.chdir(tmp_path)
+    assert numbers(tfwire.read(["lr[0.1]/*.pb", "run::2/a.pb"])) == [1, 2]
+
+
+def test_a_folder_that_cannot_be_listed_costs_a_warning(write, tmp_path, monkeypatch):
+    write("lost+found/a", SMALL)
+    write("run/a", numbered(1).SerializeToString())
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path).endswith("found"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", guarded)
+        steps, (warning,) = salvage(tmp_path)
+        with pytest.raises(PermissionError):
+            salvage(tmp_path / "lost+found")
+    assert numbers(steps) == [1]
+    assert "lost+found" in str(warning) and "Permission denied" in str(warning)

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Protocol
 
-from tfwire._containers.compression import Decompressor
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import Block, Damage, Piece
 from tfwire._errors import DecodeError
 from tfwire._sources.window import Window
+
+
+class Fallible(Protocol):
+    """A stream that ends at a failure and says why, as a Decompressor does."""
+
+    @property
+    def failure(self) -> tuple[type[DecodeError], str] | None: ...
+
+    def resume(self) -> int: ...
 
 
 class Cutter:
@@ -18,7 +27,7 @@ class Cutter:
         self,
         source: str,
         window: Window,
-        decompressor: Decompressor | None,
+        decompressor: Fallible | None,
         layout: tuple[str, str],
         options: Options,
     ) -> None:

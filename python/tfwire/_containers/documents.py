@@ -54,6 +54,13 @@ def _is_json(head: bytes) -> bool:
     return _JSON_START.match(head.removeprefix(BOM).lstrip()) is not None
 
 
+def begins_with_a_dump(head: bytes) -> bool:
+    """Whether a text or JSON file has no other text at its start."""
+    head = head.removeprefix(BOM)
+    start = _COMMENTS.match(head)
+    return _is_json(head) or _TOP_FIELD.match(head, start.end() if start else 0) is not None
+
+
 def format_in_a_log(head: bytes) -> Literal["text", "json"] | None:
     """The format of dumps that come after other text, but not inside other JSON."""
     format = other_text.format_among(head)

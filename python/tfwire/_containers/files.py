@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterator
-from typing import IO, Any, Self
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import IO, Any, Self, TypeVar
 
+from tfwire._containers import repeats
 from tfwire._containers.chrome import ChromeCutter
 from tfwire._containers.compression import Decompressor, detect_compression
-from tfwire._containers.cutter import Cutter
+from tfwire._containers.cutter import Cutter, Fallible
 from tfwire._containers.detection import Layout, detect, has_tfrecord_header
 from tfwire._containers.documents import DocumentCutter
 from tfwire._containers.options import Options
@@ -19,6 +21,7 @@ from tfwire._errors import DecodeError, FormatError
 from tfwire._sources.kinds import Buffer, File, Stream
 from tfwire._sources.window import FileWindow, Window
 
+_T = TypeVar("_T")
 _CUTTERS: dict[str, type[Cutter]] = {
     "events": TfRecordCutter,
     "tfrecord": TfRecordCutter,
@@ -48,6 +51,33 @@ def _stream_window(file: Any, offset: int = 0) -> Window:
     return Window(read_bytes, offset)
 
 
+class _Member:
+    """A file in an archive, which ends where the archive is damaged."""
+
+    def __init__(self, source: File) -> None:
+        self._source = source
+        self.failure: tuple[type[DecodeError], str] | None = None
+        self.file: IO[bytes] = io.BytesIO()
+
+    def _guarded(self, action: Callable[[], _T], otherwise: _T) -> _T:
+        try:
+            return action()
+        except DecodeError as error:
+            self.failure = type(error), error.reason
+            return otherwise
+
+    def open(self, offset: int) -> None:
+        self.file = self._guarded(self._source.open, self.file)
+        self._guarded(lambda: self.file.seek(offset), 0)
+
+    def read(self, size: int) -> bytes:
+        return self._guarded(lambda: self.file.read(size), b"")
+
+    def resume(self) -> int:
+        self.failure = None
+        return 0
+
+
 class TraceFile:
     """An open source. `start` is the layout, offset and record number of a known record."""
 
@@ -64,18 +94,24 @@ class TraceFile:
         self.layout, offset, record = start or (None, 0, 0)
         self.compression: str | None = None
         self._decompressor: Decompressor | None = None
+        self._member: _Member | None = None
         self.raw = self.window = self._open(offset)
         try:
             if not start:
                 self._identify(options, is_growing)
+                self._refuse_a_repeat(options)
         except BaseException:
             self.close()
             raise
         layout = self.layout or Layout("tfrecord", "StepStats")
         cutter = _CUTTERS.get(layout.format, DocumentCutter)
-        self.cutter = cutter(source.name, self.window, self._decompressor, layout, options)
+        self.cutter = cutter(source.name, self.window, self._stream, layout, options)
         self.cutter.record = record
         self.set_growing(is_growing)
+
+    @property
+    def _stream(self) -> Fallible | None:
+        return self._decompressor or self._member
 
     def _open(self, offset: int) -> Window:
         source = self.source
@@ -86,6 +122,11 @@ class TraceFile:
                 raise ValueError(f"{source.name} can be read only once: pass a path, or its bytes")
             source.is_spent = True
             return _stream_window(source.file)
+        if source.archive or isinstance(source.failure, DecodeError):
+            self._member = _Member(source)
+            self._member.open(offset)
+            self._file = self._member.file
+            return _stream_window(self._member, offset)
         self._file = source.open(seeks=offset > 0)
         if not source.is_remote and source.is_rereadable:
             return FileWindow(self._file, offset)
@@ -104,9 +145,18 @@ class TraceFile:
         except FormatError:
             # What a broken stream gave before it broke says nothing about what the file was.
             is_spent = not self.window.fill(self.window.available + 1)
-            if not (is_spent and self._decompressor and self._decompressor.failure):
+            if not (is_spent and self._stream and self._stream.failure):
                 raise
             self.layout = Layout("binary", "StepStats")
+
+    def _refuse_a_repeat(self, options: Options) -> None:
+        """A timeline or a log is passed over if a trace beside it holds the same steps."""
+        source = self.source
+        if not (isinstance(source, File) and source.company and repeats.is_derived(self)):
+            return
+        # With no company, opening them does not come back here.
+        alone = options._replace(skips_damage=True)
+        repeats.refuse(source, lambda file: TraceFile(replace(file, company=None), alone))
 
     def set_growing(self, is_growing: bool) -> None:
         self.cutter.is_growing = is_growing

@@ -6,16 +6,20 @@ import errno
 import glob
 import io
 import os
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from tfwire._messages.readable import type_name
 from tfwire._schema.records import TRACE_MESSAGES
+from tfwire._sources import archives
 from tfwire._sources.kinds import (
-    URL,
     Buffer,
+    Company,
     File,
     Folder,
     Messages,
@@ -24,13 +28,11 @@ from tfwire._sources.kinds import (
     Stream,
     printable,
 )
+from tfwire._sources.patterns import holds, natural_order, run_of
+from tfwire._sources.urls import URL, links, without_secrets
 
+_Found = list[Source | Folder]
 _TEMPORARY = re.compile(r"\.(?P<target>.+)\.(?:(?P<random>[A-Za-z0-9]{6})|tfwire-\w+)")
-
-
-def _natural_order(path: str) -> list[list[Any]]:
-    parts = (re.split(r"([0-9]+)", part) for part in re.split(r"[/\\]", path))
-    return [[(int(p), p) if index % 2 else p for index, p in enumerate(part)] for part in parts]
 
 
 def _is_temporary(path: str) -> bool:
@@ -41,32 +43,35 @@ def _is_temporary(path: str) -> bool:
     return bool(match and (not is_word or os.path.exists(os.path.join(directory, match["target"]))))
 
 
-def _walk(top: str) -> Iterator[str]:
-    """The files under a directory. A link to a directory that is there anyway is not followed."""
-    pending, seen = [top], set()
+def _walk(top: str) -> Iterator[tuple[str, OSError | None]]:
+    """The files under a directory, and the directories that cannot be listed, each with why.
 
-    def fail(error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):
-            raise error
-
+    A link to a directory that is there anyway is not followed.
+    """
+    pending, seen, errors = [top], set(), list[OSError]()
     for start in pending:
-        for directory, children, names in os.walk(start, onerror=fail):
+        for directory, children, names in os.walk(start, onerror=errors.append):
             if (real := os.path.realpath(directory)) in seen:
                 children.clear()
                 continue
             seen.add(real)
             paths = [os.path.join(directory, name) for name in (*sorted(children), *names)]
             pending += filter(os.path.islink, paths[: len(children)])
-            yield from (path for path in paths if os.path.isfile(path) and not _is_temporary(path))
+            yield from ((p, None) for p in paths if os.path.isfile(p) and not _is_temporary(p))
+    yield from ((e.filename, e) for e in errors if not isinstance(e, FileNotFoundError))
 
 
-def _local_file(path: str, found_by: str | None) -> File:
-    return File(printable(path), os.path.abspath(path), found_by)
+def _local_file(path: str, top: str, failure: OSError | None) -> File:
+    run = run_of(printable(path[len(top) :].replace(os.sep, "/").lstrip("/")))
+    return File(printable(path), os.path.abspath(path), run=run, failure=failure)
 
 
-def _found(name: str, files: Iterable[File], is_directory: bool) -> list[Source | Folder]:
-    ordered = sorted(files, key=lambda file: _natural_order(file.name))
-    return [Folder(name, ordered)] if is_directory else [*ordered]
+def _together(name: str, files: Iterable[File], is_globbed: bool) -> list[File]:
+    company = Company()
+    company.files = sorted(files, key=lambda file: natural_order(file.name))
+    for file in company.files:
+        file.found_by, file.is_globbed, file.company = name, is_globbed, company
+    return company.files
 
 
 def _missing(name: str) -> FileNotFoundError:
@@ -74,42 +79,123 @@ def _missing(name: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, reason, name)
 
 
-def _expand_path(path: str, may_match_nothing: bool) -> list[Source | Folder]:
+def _archive_kind(file: File) -> str | None:
+    """A URL is judged by its name, which saves a request."""
+    if file.is_remote and not file.archive:
+        suffix = archives.SUFFIX.search(file.name.partition("?")[0])
+        return suffix and ("zip" if suffix[0].lower() == ".zip" else "tar")
+    with suppress(OSError):
+        if file.is_rereadable:
+            with file.open(seeks=True) as raw:
+                return archives.kind_of(raw)
+    return None
+
+
+def _members(file: File, kind: str, inner: str = "") -> _Found:
+    """What is in an archive, or at the path or glob `inner` in it."""
+    archive = archives.Archive(file.name, kind, file.open, file.status()[1])
+    names, damage = archive.contents.entries, archive.contents.damage
+    where = without_secrets(file.location) if file.is_remote else os.path.realpath(file.location)
+
+    def member(name: str, top: str) -> File:
+        location, run = f"{kind}://{where}/{name}", run_of(name[len(top) :].lstrip("/"))
+        return File(f"{file.name}/{name}", location, run=run, path=name, archive=archive)
+
+    if inner in names:
+        return [member(inner, inner)]
+    # `zip -r logs.zip logs` puts the folder itself at the top.
+    stem = archives.SUFFIX.sub("", re.split(r"[/\\]", file.name.partition("?")[0])[-1])
+    if not inner and names and all(name.startswith((f"{stem}/", "__MACOSX/")) for name in names):
+        inner = glob.escape(stem)
+    pattern = inner.split("/") if inner else []
+    top = "/".join(takewhile(lambda part: not glob.has_magic(part), pattern))
+    found = [member(name, top) for name in names if holds(pattern, name.split("/"))]
+    if inner and not found:
+        raise _missing(f"{file.name}/{inner}")
+    name = f"{file.name}/{top}".removesuffix("/")
+    files = _together(name, (each for each in found if not _is_temporary(each.name)), True)
+    lost = [File(file.name, f"{kind}://{where}", name, failure=damage)] if damage else []
+    return [Folder(name, files + lost)]
+
+
+def _named(file: File) -> _Found:
+    return _members(file, kind) if (kind := _archive_kind(file)) else [file]
+
+
+def _globbed(pattern: str, files: Iterable[File]) -> _Found:
+    """Archives are opened only if the glob asks for them, as `*.zip` does."""
+    matches = _together(pattern, files, is_globbed=True)
+    if not archives.SUFFIX.search(pattern.partition("?")[0]):
+        return [*matches]
+    found: _Found = []
+    for match in matches:
+        for each in _named(match):
+            # Two archives of one layout hold different runs.
+            for member in each.files if isinstance(each, Folder) else ():
+                stem = archives.SUFFIX.sub("", re.split(r"[/\\]", match.name)[-1])
+                member.run = posixpath.normpath(f"{match.run}/{stem}/{member.run}")
+            found.append(each)
+    return found
+
+
+def _expand_path(path: str, is_followed: bool) -> _Found:
     if not os.path.lexists(path):
         path = os.path.expanduser(path)
+    name = printable(path)
     if os.path.isdir(path):
-        return _found(
-            printable(path), (_local_file(p, path) for p in _walk(path)), is_directory=True
-        )
+        # Only the folders below it may be unreadable.
+        os.scandir(path).close()
+        files = (_local_file(each, path, failure) for each, failure in _walk(path))
+        return [Folder(name, _together(name, files, is_globbed=False))]
     if os.path.exists(path):
-        return [_local_file(path, None)]
+        file = File(name, os.path.abspath(path))
+        return [file] if is_followed else _named(file)
     matches = glob.glob(path, recursive=True) if glob.has_magic(path) else []
-    if not matches and not (may_match_nothing and glob.has_magic(path)):
+    # Brackets may be part of a name, as in `lr[0.1]/*.pb`.
+    matches = matches or (
+        glob.glob(path.replace("[", "[[]"), recursive=True) if "[" in path else []
+    )
+    if not matches and not (is_followed and glob.has_magic(path)):
         raise _missing(path)
-    files = {
-        file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match])
-    }
-    found = (_local_file(file, path) for file in files if os.path.isfile(file))
-    return _found(path, found, is_directory=False)
+    below = dict(pair for match in matches if os.path.isdir(match) for pair in _walk(match))
+    below |= dict.fromkeys(filter(os.path.isfile, matches))
+    top = os.path.dirname(re.split(r"[*?[]", path)[0])
+    return _globbed(name, (_local_file(each, top, failure) for each, failure in below.items()))
 
 
-def _expand_url(url: str, may_match_nothing: bool) -> list[Source | Folder]:
-    filesystem, path = File(url, url)._filesystem()
-    filesystem.invalidate_cache()
-    is_web = url.startswith(("http://", "https://"))
-    # In a web address, `?` begins a query, and any page passes for a directory.
-    is_glob = "*" in path.partition("?")[0] if is_web else glob.has_magic(path)
-    if not is_glob and not (path.endswith("/") if is_web else filesystem.isdir(path)):
-        filesystem.info(path)
-        return [File(url, url)]
-    matches = filesystem.glob(path) if is_glob else [path]
-    if not matches and not may_match_nothing:
-        raise _missing(url)
-    paths = {file for match in matches for file in filesystem.find(match)}
-    _, chained, outer = url.partition("::")
-    urls = (filesystem.unstrip_protocol(file) + chained + outer for file in paths)
-    name = url if is_glob else filesystem.unstrip_protocol(path)
-    return _found(name, (File(each, each, url) for each in urls), is_directory=not is_glob)
+def _expand_url(url: str, may_match_nothing: bool) -> _Found:
+    from tfwire._sources.listing import Place
+
+    first, *others = links(url)
+    kind, _, inner = first.partition("://")
+    if kind in ("zip", "tar") and others:
+        outer = "::".join(others)
+        location = outer if URL.match(outer) else os.path.abspath(os.path.expanduser(outer))
+        return _members(File(printable(without_secrets(outer)), location), kind, inner.strip("/"))
+    place, name = Place(url), without_secrets(url)
+    if (entries := place.entries()) is None:
+        return _named(File(name, url))
+    files = []
+    for relative, failure in entries:
+        location, run = place.url_of(relative), run_of(place.name_of(relative))
+        file = File(without_secrets(location), location, run=run, path=place.path_of(relative))
+        files.append(replace(file, failure=failure))
+    if not place.is_glob:
+        name = without_secrets(place.url_of(""))
+        return [Folder(name, _together(name, files, is_globbed=False))]
+    if not files and not may_match_nothing:
+        raise _missing(name)
+    return _globbed(name, files)
+
+
+def _tell_apart(sources: _Found) -> None:
+    """Steps are known by their source's name, which two URLs may share but for their secrets."""
+    locations: dict[str, list[str]] = {}
+    for file in (each for each in sources if isinstance(each, File) and each.is_remote):
+        if file.location not in (alike := locations.setdefault(file.name, [])):
+            alike.append(file.location)
+        if number := alike.index(file.location):
+            file.name += f" ({number + 1})"
 
 
 def _flatten(source: SourceLike) -> Iterator[Any]:
@@ -124,7 +210,10 @@ def _flatten(source: SourceLike) -> Iterator[Any]:
 
 
 def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source | Folder]:
-    """Everything that a source stands for, in order. Raises FileNotFoundError at once."""
+    """Everything that a source stands for, in order. Raises FileNotFoundError at once.
+
+    `may_match_nothing` is for following, which asks often, so no file is opened to see what it is.
+    """
     sources: list[Source | Folder] = []
     counts: dict[str, int] = {}
 
@@ -137,7 +226,8 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
             sources.append(item)
         elif isinstance(item, (str, os.PathLike)):
             path = os.fsdecode(item)
-            sources += (_expand_url if URL.match(path) else _expand_path)(path, may_match_nothing)
+            is_url = URL.match(path) and not os.path.lexists(path)
+            sources += (_expand_url if is_url else _expand_path)(path, may_match_nothing)
         elif isinstance(item, (bytes, bytearray, memoryview)):
             sources.append(Buffer(unnamed("bytes"), bytes(item)))
         elif isinstance(item, io.TextIOBase):
@@ -146,7 +236,10 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
             name = getattr(item, "name", None)
             sources.append(
                 Stream(
-                    printable(name) if name and isinstance(name, str) else unnamed("stream"), item
+                    without_secrets(printable(name))
+                    if name and isinstance(name, str)
+                    else unnamed("stream"),
+                    item,
                 )
             )
         elif type_name(item) in TRACE_MESSAGES:
@@ -156,6 +249,7 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
         else:
             kinds = "a path, a URL, bytes, a binary file, a StepStats, a RunMetadata, or a list"
             raise TypeError(f"a source is {kinds}, not {type_name(item) or type(item).__name__}")
+    _tell_apart(sources)
     return sources
 
 

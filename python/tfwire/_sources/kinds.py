@@ -2,67 +2,91 @@
 
 from __future__ import annotations
 
-import glob
 import os
-import re
 import stat
-from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
-from tfwire._extras import require
+from tfwire._sources.urls import URL as URL
+
+if TYPE_CHECKING:
+    from tfwire._sources.archives import Archive
 
 # A path, directory, glob or URL; bytes; a binary file object; a message; or a list of these.
 SourceLike: TypeAlias = Any
 
-URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+(://|::)")
+
+class Company:
+    """The files that were found together. They stay behind when one goes to another process."""
+
+    def __init__(self) -> None:
+        self.files: list[File] = []
+        # What is known of their steps, once a reader has had to look.
+        self.steps: dict[Any, str] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Company, ()
 
 
 @dataclass
 class File:
-    """A local path or a URL. It pickles, so that it can go to another process."""
+    """A local path, a URL or an archive's member. It pickles, to go to another process."""
 
+    # What is shown and stored. It has no password or signature.
     name: str
-    # Absolute, so that a change of directory does not matter.
+    # Absolute, so that a change of directory does not matter. A URL keeps its secrets here.
     location: str
-    # The directory or glob that it was found by. None if the user named it.
+    # The name of the directory, glob or archive that it was found by. None if the user named it.
     found_by: str | None = None
     # Whether this is a temporary copy of a pipe.
     is_copy: bool = False
+    # Its folder below the source that was named.
+    run: str = "."
+    # Whether it is an error if nothing that was found with it is a trace.
+    is_globbed: bool = False
+    # Its path in `archive`, or in a URL's filesystem.
+    path: str | None = None
+    archive: Archive | None = field(default=None, compare=False)
+    # Set if this stands for files that could not be listed. Opening it raises this.
+    failure: Exception | None = field(default=None, compare=False)
+    company: Company | None = field(default=None, compare=False, repr=False)
 
     @property
     def is_remote(self) -> bool:
+        """Whether it has no local path of its own."""
         return bool(URL.match(self.location))
 
     @property
     def is_rereadable(self) -> bool:
-        return self.is_remote or os.path.isfile(self.location)
-
-    @property
-    def is_globbed(self) -> bool:
-        return glob.has_magic(self.found_by or "") and not os.path.isdir(self.found_by or "")
+        return self.is_remote or bool(self.failure) or os.path.isfile(self.location)
 
     def _filesystem(self) -> tuple[Any, str]:
-        filesystem, path = require("fsspec.core", "a URL").url_to_fs(self.location)
-        return filesystem, path
+        from tfwire._sources.remote import filesystem_of
+
+        filesystem, path = filesystem_of(self.location)
+        return filesystem, self.path or path
 
     def open(self, *, seeks: bool = False) -> IO[bytes]:
+        if self.failure:
+            raise self.failure
+        if self.archive:
+            return self.archive.open(self.path or "")
         if not self.is_remote:
             return open(self.location, "rb", buffering=0)
-        filesystem, path = self._filesystem()
-        # One streamed request also works with the web servers that do not serve ranges.
-        is_streamed = not seeks and self.location.startswith(("http://", "https://"))
-        file: IO[bytes] = filesystem.open(path, "rb", **({"block_size": 0} if is_streamed else {}))
-        return file
+        from tfwire._sources.remote import open_url
+
+        return open_url(self.location, self.path, seeks=seeks)
 
     def status(self) -> tuple[int | None, str | None]:
         """The size, and a text that changes when the file does. Each is None if it is unknown."""
+        if self.failure:
+            return None, None
+        if self.archive:
+            return self.archive.status(self.path or "")
         if self.is_remote:
-            filesystem, path = self._filesystem()
-            filesystem.invalidate_cache(path)
-            info = filesystem.info(path)
-            marks = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified")
-            found = [str(info[mark]) for mark in marks if info.get(mark)]
-            return info.get("size"), f"{info.get('size')} {found}" if found else None
+            from tfwire._sources.remote import status
+
+            return status(self.location, self.path)
         local = os.stat(self.location)
         if not stat.S_ISREG(local.st_mode):
             return None, None
