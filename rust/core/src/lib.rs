@@ -2,8 +2,8 @@
 //!
 //! Bytes move through the modules in this order: [`framing`] finds and checksums records,
 //! [`envelope`] finds the StepStats in them, [`validate`] checks each once, and then [`view`]
-//! reads single fields or [`columns`] fills Arrow batches. [`dumps`] turns text and JSON into
-//! wire bytes, and [`timeline`] prints rows as a Chrome trace.
+//! reads single fields or [`stepstats`] fills the batches of [`columns`]. [`dumps`] turns text
+//! and JSON into wire bytes.
 //!
 //! ```
 //! use prost::Message;
@@ -24,7 +24,7 @@ pub mod envelope;
 pub mod framing;
 mod ordered;
 pub mod schema;
-pub mod timeline;
+pub mod stepstats;
 pub mod validate;
 pub mod view;
 pub mod wire;

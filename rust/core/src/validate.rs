@@ -2,10 +2,65 @@
 
 use crate::schema::{Kind, MessageType};
 use crate::wire::{self, Fault, Flaw, MAX_DEPTH, Span, WireType};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+/// A message is shared among threads in pieces of about this size, if it has a few of them.
+const PIECE_BYTES: usize = 1 << 20;
+const FEWEST_PIECES: usize = 4;
+
+/// Some whole fields of a message at a depth.
+type Piece<'a> = (&'a MessageType, Span<'a>, u32);
 
 /// Checks the structure, UTF-8 and depth of a message and of all that it holds.
 pub fn validate(message: &MessageType, span: Span<'_>) -> Result<(), Fault> {
     validate_nested(message, span, 0)
+}
+
+/// As [`validate`], on up to `threads` threads.
+pub fn validate_on(threads: usize, message: &MessageType, span: Span<'_>) -> Result<(), Fault> {
+    let mut pieces = Vec::new();
+    let is_shared = threads > 1 && span.bytes().len() >= FEWEST_PIECES * PIECE_BYTES;
+    if is_shared && cut((message, span, 0), &mut pieces).is_ok() && are_valid(threads, &pieces) {
+        return Ok(());
+    }
+    // Only a pass in order finds the first fault.
+    validate(message, span)
+}
+
+fn cut<'a>((message, span, depth): Piece<'a>, pieces: &mut Vec<Piece<'a>>) -> Result<(), Fault> {
+    let mut start = span.start;
+    for raw in span.fields(depth) {
+        let raw = raw?;
+        let is_large = raw.payload.end - raw.payload.start >= PIECE_BYTES && depth < MAX_DEPTH;
+        if is_large
+            && let Some(Kind::Message(child)) =
+                message.field(raw.number, raw.wire_type).map(|f| f.kind)
+        {
+            pieces.push((message, span.part(start, raw.tag_at), depth));
+            cut((child, raw.payload, depth + 1), pieces)?;
+            start = raw.payload.end;
+        } else if raw.payload.end - start >= PIECE_BYTES {
+            pieces.push((message, span.part(start, raw.payload.end), depth));
+            start = raw.payload.end;
+        }
+    }
+    pieces.push((message, span.part(start, span.end), depth));
+    Ok(())
+}
+
+fn are_valid(threads: usize, pieces: &[Piece<'_>]) -> bool {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut own = std::iter::from_fn(|| pieces.get(next.fetch_add(1, Ordering::Relaxed)));
+        own.all(|&(message, span, depth)| validate_nested(message, span, depth).is_ok())
+    };
+    thread::scope(|scope| {
+        // Where the system gives no more threads, this one does their share.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let others: Vec<_> = (1..threads.min(pieces.len())).map_while(spawn).collect();
+        work() && others.into_iter().all(|other| other.join().unwrap_or(false))
+    })
 }
 
 #[inline]

@@ -5,6 +5,7 @@ mod checks;
 use prost::Message;
 use std::{fs, path::PathBuf};
 use tfwire_core::dumps::{parse_json, parse_text};
+use tfwire_core::envelope::{Envelope, unpack};
 use tfwire_core::framing::{Framing, Run, Stop};
 use tfwire_core::schema::types;
 use tfwire_core::{proto, validate::validate, wire::Span};
@@ -46,11 +47,16 @@ fn wire_cases_get_the_official_verdict() {
     }
 }
 
-/// This is why envelopes are walked here. If it fails, prost could decode them.
 #[test]
-fn prost_refuses_events_that_google_takes() {
+fn events_that_prost_alone_refuses_are_unpacked() {
     let valid_events = wire_cases().into_iter().filter(|case| case.1 == "Event" && case.3);
-    assert_eq!(valid_events.filter(|case| proto::Event::decode(&case.2[..]).is_err()).count(), 3);
+    let refused = valid_events.filter(|case| proto::Event::decode(&case.2[..]).is_err());
+    let unpacked = |bytes: &[u8]| unpack(Span::new(bytes), 1, Framing::Whole, Envelope::Event, 1);
+    assert_eq!(refused.map(|case| unpacked(&case.2).count).collect::<Vec<_>>(), [1; 3]);
+
+    // A step with a bit past the 64th, and a tagged RunMetadata with an empty StepStats.
+    let event = [&[0x10, 0x87][..], &[0x80; 8], &[0x02, 0x42, 4, 0x12, 2, 0x0a, 0]].concat();
+    assert_eq!(unpacked(&event).traces[0].label.as_ref().unwrap().step, 7);
 }
 
 #[test]

@@ -1,166 +1,192 @@
-//! Gathers the selected columns of a table into one Arrow batch.
+//! Gathers the selected columns of tables, a row at a time.
 
-use arrow_array::builder::{
-    BinaryBuilder, BooleanBuilder, Int32Builder, Int64Builder, ListBuilder, UInt32Builder,
-};
-use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
-use arrow_schema::{ArrowError, DataType, Field, SchemaRef};
-use std::sync::Arc;
+use super::names::Names;
+use super::request::{Column, Request, Selection, Table, Type};
+use super::values::{Values, null_array};
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_buffer::Buffer;
+use arrow_schema::ArrowError;
+use std::{array, cell::LazyCell, mem};
 
 const MAX_ROWS: usize = 1 << 16;
 const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Keeps a column of text within Arrow's 32-bit offsets.
 const MAX_VALUE_BYTES: usize = 1 << 30;
 
-/// The Arrow type of a column.
-#[derive(Clone, Copy)]
-pub enum Type {
-    Text,
-    Int64,
-    Int32,
-    UInt32,
-    Bool,
-    Int64List,
-}
-
-impl Type {
-    pub fn data_type(self) -> DataType {
-        match self {
-            Self::Text => DataType::Utf8,
-            Self::Int64 => DataType::Int64,
-            Self::Int32 => DataType::Int32,
-            Self::UInt32 => DataType::UInt32,
-            Self::Bool => DataType::Boolean,
-            Self::Int64List => DataType::List(Field::new_list_field(DataType::Int64, true).into()),
-        }
-    }
-}
-
-enum Builder {
-    Skipped,
-    Text(BinaryBuilder),
-    Int64(Int64Builder),
-    Int32(Int32Builder),
-    UInt32(UInt32Builder),
-    Bool(BooleanBuilder),
-    Int64List(ListBuilder<Int64Builder>),
-}
-
-/// Takes a value for every column of a row, and computes only those that are selected.
+/// Some rows of one table. A row is offered a value for any column, once, and computes only those
+/// that are selected. A column that it is not offered is null.
 pub struct Batch {
-    builders: Vec<Builder>,
+    columns: [Values; Column::ALL.len()],
+    selection: Selection,
     rows: usize,
+    expected_rows: usize,
     text_bytes: usize,
     is_oversized: bool,
 }
 
 impl Batch {
     /// Room is set aside for `expected_rows`.
-    pub fn new(columns: &[(&str, Type)], selection: &[usize], expected_rows: usize) -> Self {
-        let rows = expected_rows.min(MAX_ROWS);
-        let builder = |(index, (name, kind)): (usize, &(&str, Type))| match kind {
-            _ if !selection.contains(&index) => Builder::Skipped,
-            Type::Text => {
-                let typical_bytes = if *name == "timeline_label" { 192 } else { 64 };
-                Builder::Text(BinaryBuilder::with_capacity(rows, rows * typical_bytes))
-            }
-            Type::Int64 => Builder::Int64(Int64Builder::with_capacity(rows)),
-            Type::Int32 => Builder::Int32(Int32Builder::with_capacity(rows)),
-            Type::UInt32 => Builder::UInt32(UInt32Builder::with_capacity(rows)),
-            Type::Bool => Builder::Bool(BooleanBuilder::with_capacity(rows)),
-            Type::Int64List => Builder::Int64List(ListBuilder::new(Int64Builder::new())),
-        };
-        let builders = columns.iter().enumerate().map(builder).collect();
-        Self { builders, rows: 0, text_bytes: 0, is_oversized: false }
+    pub fn new(selection: &Selection, expected_rows: usize) -> Self {
+        let mut columns: [Values; _] = array::from_fn(|_| Values::default());
+        selection.columns.iter().for_each(|&(column, _)| columns[column as usize].is_wanted = true);
+        let (selection, expected_rows) = (selection.clone(), expected_rows.min(MAX_ROWS));
+        Self { columns, selection, rows: 0, expected_rows, text_bytes: 0, is_oversized: false }
     }
 
+    /// Its table and columns.
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// How many rows have been ended.
+    #[inline]
     pub fn rows(&self) -> usize {
         self.rows
     }
 
+    /// Whether it is time to hand this on and begin another.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.rows >= MAX_ROWS || self.text_bytes >= MAX_TEXT_BYTES
     }
 
+    /// Moves on to the next row.
     #[inline]
     pub fn end_row(&mut self) {
         self.rows += 1;
     }
 
-    #[inline]
-    pub fn wants(&self, column: usize) -> bool {
-        !matches!(self.builders[column], Builder::Skipped)
+    /// Whether a column is selected.
+    #[inline(always)]
+    pub fn wants(&self, column: Column) -> bool {
+        self.columns[column as usize].is_wanted
     }
 
+    /// Sets room aside for a column whose texts are known to be long.
+    pub fn reserve_text(&mut self, column: Column, bytes: usize) {
+        if self.wants(column) {
+            self.columns[column as usize].bytes.reserve(bytes.min(MAX_TEXT_BYTES));
+        }
+    }
+
+    /// A column that is about to take the present row's value.
     #[inline(always)]
-    pub fn text<'a>(&mut self, column: usize, value: impl FnOnce() -> Option<&'a [u8]>) {
-        if let Builder::Text(builder) = &mut self.builders[column] {
-            match value() {
-                Some(text) if text.len() <= MAX_VALUE_BYTES => {
-                    self.text_bytes += text.len();
-                    builder.append_value(text);
-                }
-                other => {
-                    self.is_oversized |= other.is_some();
-                    builder.append_null();
-                }
+    fn open(&mut self, column: Column, kind: Type) -> &mut Values {
+        let values = &mut self.columns[column as usize];
+        if values.rows != Some(self.rows) {
+            values.pad(self.rows, kind, self.expected_rows);
+        }
+        values.rows = Some(self.rows + 1);
+        values
+    }
+
+    /// Offers UTF-8 text.
+    #[inline(always)]
+    pub fn text<'a>(&mut self, column: Column, value: impl FnOnce() -> Option<&'a [u8]>) {
+        if self.wants(column)
+            && let Some(text) = value()
+        {
+            if text.len() > MAX_VALUE_BYTES {
+                return self.is_oversized = true;
             }
+            self.text_bytes += text.len();
+            let values = self.open(column, Type::Text);
+            values.bytes.extend_from_slice(text);
+            values.ends.push(values.bytes.len() as i32);
         }
     }
 
-    /// Values for 32-bit columns lose their high bits, as they do on the wire.
+    /// Offers an integer.
     #[inline(always)]
-    pub fn int(&mut self, column: usize, value: impl FnOnce() -> Option<i64>) {
-        match &mut self.builders[column] {
-            Builder::Int64(builder) => builder.append_option(value()),
-            Builder::Int32(builder) => builder.append_option(value().map(|v| v as i32)),
-            Builder::UInt32(builder) => builder.append_option(value().map(|v| v as u32)),
-            _ => {}
+    pub fn int(&mut self, column: Column, value: impl FnOnce() -> Option<i64>) {
+        if self.wants(column)
+            && let Some(number) = value()
+        {
+            self.open(column, Type::Int64).numbers.push(number);
         }
     }
 
+    /// Offers a real number.
     #[inline(always)]
-    pub fn flag(&mut self, column: usize, value: bool) {
-        if let Builder::Bool(builder) = &mut self.builders[column] {
-            builder.append_value(value);
-        }
+    pub fn float(&mut self, column: Column, value: impl FnOnce() -> Option<f64>) {
+        self.int(column, || value().map(|real| real.to_bits() as i64));
     }
 
+    /// Offers a truth value.
     #[inline(always)]
-    pub fn ints(&mut self, column: usize, values: Option<impl Iterator<Item = i64>>) {
-        if let Builder::Int64List(builder) = &mut self.builders[column] {
-            builder.append_option(values.map(|values| values.map(Some)));
+    pub fn flag(&mut self, column: Column, value: bool) {
+        self.int(column, || Some(value.into()));
+    }
+
+    /// Offers a list of integers.
+    #[inline(always)]
+    pub fn ints(&mut self, column: Column, items: Option<impl Iterator<Item = i64>>) {
+        if self.wants(column)
+            && let Some(items) = items
+        {
+            let values = self.open(column, Type::Int64List);
+            values.numbers.extend(items);
+            values.ends.push(values.numbers.len() as i32);
         }
     }
 
-    pub fn finish(
-        mut self,
-        schema: SchemaRef,
-        selection: &[usize],
-    ) -> Result<RecordBatch, ArrowError> {
-        if self.is_oversized {
-            return Err(ArrowError::MemoryError("a string is longer than 1 GiB".into()));
+    fn check(&self) -> Result<(), ArrowError> {
+        match self.is_oversized {
+            true => Err(ArrowError::MemoryError("a string is longer than 1 GiB".into())),
+            false => Ok(()),
         }
-        let mut arrays: Vec<ArrayRef> = Vec::new();
-        for &column in selection {
-            arrays.push(match &mut self.builders[column] {
-                Builder::Skipped => continue,
-                Builder::Text(builder) => Arc::new(StringArray::try_from_binary(builder.finish())?),
-                Builder::Int64(builder) => Arc::new(builder.finish()),
-                Builder::Int32(builder) => Arc::new(builder.finish()),
-                Builder::UInt32(builder) => Arc::new(builder.finish()),
-                Builder::Bool(builder) => Arc::new(builder.finish()),
-                Builder::Int64List(builder) => Arc::new(builder.finish()),
-            });
-        }
-        for array in &mut arrays {
-            // The room that was set aside is a guess. Giving it back may copy, so it must be much.
-            if array.get_buffer_memory_size() > 3 * array.to_data().get_slice_memory_size()? {
-                array.shrink_to_fit();
+    }
+
+    /// The rows as Arrow.
+    pub fn into_arrow(mut self) -> Result<RecordBatch, ArrowError> {
+        self.check()?;
+        let rows = self.rows;
+        let zeros = LazyCell::new(|| Buffer::from_vec(vec![0_i64; rows + 1]));
+        let arrays = self.selection.columns.iter().map(|&(column, kind)| {
+            let values = mem::take(&mut self.columns[column as usize]);
+            match values.rows {
+                Some(_) => values.into_array(kind, rows),
+                None => Ok(null_array(kind, rows, &zeros)),
             }
+        });
+        let arrays = arrays.collect::<Result<_, _>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        RecordBatch::try_new_with_options(self.selection.schema(), arrays, &options)
+    }
+
+    /// The rows as plain numbers: a text is its id in `names` or 0, and any other null is
+    /// [`NULL`](super::NULL).
+    pub fn into_numbers(mut self, names: &Names) -> Result<Vec<(Column, Vec<i64>)>, ArrowError> {
+        self.check()?;
+        let columns = self.selection.columns.iter().map(|&(column, kind)| {
+            let values = mem::take(&mut self.columns[column as usize]);
+            (column, values.into_numbers(kind, self.rows, names))
+        });
+        Ok(columns.collect())
+    }
+}
+
+/// A batch for each table that is wanted.
+pub struct Batches([Option<Box<Batch>>; Table::ALL.len()]);
+
+impl Batches {
+    /// Each has room for `expected_rows`.
+    pub fn new(request: &Request, expected_rows: usize) -> Self {
+        let mut batches = Self(Default::default());
+        for selection in request {
+            batches.0[selection.table as usize] = Some(Batch::new(selection, expected_rows).into());
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(self.rows));
-        RecordBatch::try_new_with_options(schema, arrays, &options)
+        batches
+    }
+
+    /// The batch of a table, if it is wanted.
+    #[inline(always)]
+    pub fn get(&mut self, table: Table) -> Option<&mut Batch> {
+        self.0[table as usize].as_deref_mut()
+    }
+
+    /// Those that have rows.
+    pub fn into_filled(self) -> impl Iterator<Item = Batch> {
+        self.0.into_iter().flatten().filter(|batch| batch.rows > 0).map(|batch| *batch)
     }
 }

@@ -3,13 +3,14 @@
 use arrow_array::Array;
 use prost::Message;
 use tfwire_core::checksum::masked_crc;
-use tfwire_core::columns::{Step, Table, Tabulator};
+use tfwire_core::columns::{Column, Selection, Table, Type};
 use tfwire_core::dumps::{parse_json, parse_text};
-use tfwire_core::envelope::{Envelope, Stats, unpack};
+use tfwire_core::envelope::{Envelope, Stats, Trace, unpack};
 use tfwire_core::framing::{Framing, find_header};
 use tfwire_core::proto;
 use tfwire_core::schema::types::{self, device_step_stats, node_exec_stats as node, step_stats};
 use tfwire_core::schema::{Kind, MessageType};
+use tfwire_core::stepstats::{Origin, Plan, Walk};
 use tfwire_core::validate::validate;
 use tfwire_core::view::{Slot, View, index};
 use tfwire_core::wire::{Flaw, Span};
@@ -95,14 +96,10 @@ pub fn framing(data: &[u8]) {
     for (framing, buffer, start) in starts {
         let run = framing.run(buffer, start, 1 << 20, 99);
         for kind in [Envelope::Event, bare(false), bare(true)] {
-            let found = unpack(Span::new(buffer).part(start, run.end), run.count, framing, kind);
+            let found = unpack(Span::new(buffer).part(start, run.end), run.count, framing, kind, 1);
             assert_eq!(found.fault.is_none(), (found.count, found.end) == (run.count, run.end));
             for trace in found.traces {
-                let bytes = match &trace.stats {
-                    Stats::Borrowed(range) => &buffer[range.clone()],
-                    Stats::Merged(bytes) => bytes,
-                };
-                assert_eq!(validate(&types::STEP_STATS, Span::new(bytes)), Ok(()));
+                assert_eq!(validate(&types::STEP_STATS, trace.stats.span(buffer)), Ok(()));
             }
         }
     }
@@ -114,22 +111,25 @@ pub fn columns(data: &[u8]) {
     if validate(&types::STEP_STATS, stats).is_err() {
         return;
     }
-    let steps = [Step { source: "s", record: 0, step: 0, tag: None, stats }];
-    let count = |slot| Some(nodes(stats).map(|n| n.slot(slot).count as usize).sum());
-    for (table, expected) in [
-        (Table::Nodes, Some(nodes(stats).count())),
-        (Table::Outputs, count(node::OUTPUT)),
-        (Table::Memory, count(node::MEMORY)),
-        (Table::Allocations, None),
-    ] {
-        let mut tabulator = Tabulator::new(table, &Tabulator::names(table)).unwrap();
-        let mut rows = 0;
-        while let Some(batch) = tabulator.next_batch(&steps).transpose().unwrap() {
+    let traces = [Trace { record: 0, stats: Stats::Borrowed(0..data.len()), label: None }];
+    let count = |slot| nodes(stats).map(|n| n.slot(slot).count as usize).sum();
+    let text = [Column::NodeName, Column::Name, Column::Op, Column::Inputs, Column::Allocator];
+    let others = [(Column::Shape, Type::Int64List), (Column::StartNs, Type::Int64)];
+    let columns: Vec<_> =
+        text.map(|column| (column, Type::Text)).into_iter().chain(others).collect();
+    let tables = [Table::Nodes, Table::Outputs, Table::Memory, Table::Allocations];
+    let request = tables.map(|table| Selection { table, columns: columns.clone() });
+    let (plan, origin, mut rows) = (Plan::new(data, &traces), Origin::default(), [0; 4]);
+    let mut walk = Walk::new(plan.whole(), 1);
+    while let Some(batches) = walk.advance((data, &traces, &plan), &origin, &request) {
+        for batch in batches.into_filled() {
+            let (table, batch) = (batch.selection().table, batch.into_arrow().unwrap());
             batch.columns().iter().for_each(|array| array.to_data().validate_full().unwrap());
-            rows += batch.num_rows();
+            rows[table as usize] += batch.num_rows();
         }
-        assert!(expected.is_none_or(|expected| expected == rows));
     }
+    assert_eq!(rows[..3], [nodes(stats).count(), count(node::OUTPUT), count(node::MEMORY)]);
+    assert_eq!(walk.times[0].rows as usize, rows[0]);
 }
 
 /// What the text and JSON parsers give is valid.

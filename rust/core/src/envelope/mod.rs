@@ -1,8 +1,10 @@
 //! Finds the StepStats inside records: bare, in a RunMetadata, or in a TensorBoard event.
 
+mod slim;
+
 use crate::framing::Framing;
-use crate::schema::types::{RUN_METADATA, STEP_STATS};
-use crate::validate::validate;
+use crate::schema::types::{DEVICE_STEP_STATS, RUN_METADATA, STEP_STATS};
+use crate::validate::validate_on;
 use crate::wire::{self, Fault, Span, WireType};
 use std::ops::Range;
 
@@ -30,33 +32,44 @@ pub enum Stats {
     Merged(Vec<u8>),
 }
 
+impl Stats {
+    /// The message, given the buffer that it was unpacked from.
+    #[inline]
+    pub fn span<'a>(&'a self, buffer: &'a [u8]) -> Span<'a> {
+        match self {
+            Self::Borrowed(range) => Span::new(buffer).part(range.start, range.end),
+            Self::Merged(bytes) => Span::new(bytes),
+        }
+    }
+}
+
 /// What an event says about its trace.
 #[derive(Debug, PartialEq)]
-pub struct Label<'a> {
+pub struct Label {
     /// The event's step.
     pub step: i64,
     /// Seconds since the Unix epoch.
     pub wall_time: f64,
     /// The trace's tag.
-    pub tag: &'a str,
+    pub tag: String,
 }
 
 /// One step.
 #[derive(Debug, PartialEq)]
-pub struct Trace<'a> {
+pub struct Trace {
     /// Its record's place among those that were unpacked.
     pub record: usize,
     /// Its StepStats.
     pub stats: Stats,
     /// Set in event files.
-    pub label: Option<Label<'a>>,
+    pub label: Option<Label>,
 }
 
 /// What some records held, up to the first bad one.
 #[derive(Debug, Default)]
-pub struct Unpacked<'a> {
+pub struct Unpacked {
     /// The steps.
-    pub traces: Vec<Trace<'a>>,
+    pub traces: Vec<Trace>,
     /// How many good records were read.
     pub count: usize,
     /// The position after them.
@@ -67,14 +80,21 @@ pub struct Unpacked<'a> {
     pub fault: Option<(Fault, usize)>,
 }
 
-/// Validates the traces in `count` records that [`Framing::run`] has checked.
-pub fn unpack(records: Span<'_>, count: usize, framing: Framing, kind: Envelope) -> Unpacked<'_> {
+/// Validates the traces in `count` records that [`Framing::run`] has checked. A huge one is
+/// shared among `threads`.
+pub fn unpack(
+    records: Span<'_>,
+    count: usize,
+    framing: Framing,
+    kind: Envelope,
+    threads: usize,
+) -> Unpacked {
     let mut out = Unpacked { end: records.start, ..Unpacked::default() };
     while out.count < count
         && let Some((payload, next)) = framing.payload(records.part(out.end, records.end))
     {
         let before = (out.traces.len(), out.untimed);
-        if let Err(fault) = out.record(records.part(payload.start, payload.end), kind) {
+        if let Err(fault) = out.record(records.part(payload.start, payload.end), kind, threads) {
             out.traces.truncate(before.0);
             (out.untimed, out.fault) = (before.1, Some((fault, next)));
             break;
@@ -84,93 +104,90 @@ pub fn unpack(records: Span<'_>, count: usize, framing: Framing, kind: Envelope)
     out
 }
 
-impl<'a> Unpacked<'a> {
-    fn record(&mut self, payload: Span<'a>, kind: Envelope) -> Result<(), Fault> {
+impl Unpacked {
+    fn record(&mut self, payload: Span<'_>, kind: Envelope, threads: usize) -> Result<(), Fault> {
         let Envelope::Bare { run_metadata, guess } = kind else {
-            return self.event(payload);
+            return self.event(payload, threads);
         };
         if guess.then(|| is_run_metadata(payload)).flatten().unwrap_or(run_metadata) {
-            return self.run_metadata(payload, None);
+            return self.run_metadata(payload, None, threads);
         }
-        validate(&STEP_STATS, payload)?;
+        validate_on(threads, &STEP_STATS, payload)?;
         let stats = Stats::Borrowed(payload.start..payload.end);
         self.traces.push(Trace { record: self.count, stats, label: None });
         Ok(())
     }
 
-    fn run_metadata(&mut self, span: Span<'a>, label: Option<Label<'a>>) -> Result<(), Fault> {
-        validate(&RUN_METADATA, span)?;
-        let parts: Vec<_> = children(span, 1).collect::<Result<_, _>>()?;
-        let stats = match parts[..] {
+    fn run_metadata(
+        &mut self,
+        span: Span<'_>,
+        label: Option<Label>,
+        threads: usize,
+    ) -> Result<(), Fault> {
+        validate_on(threads, &RUN_METADATA, span)?;
+        let metadata = slim::decode::<slim::RunMetadata>(span)?;
+        let stats = match &metadata.step_stats[..] {
             [] => {
                 self.untimed += 1;
                 return Ok(());
             }
-            [only] => Stats::Borrowed(only.start..only.end),
-            _ => Stats::Merged(parts.iter().flat_map(|part| part.bytes()).copied().collect()),
+            [only] => {
+                let only = metadata.span(only);
+                Stats::Borrowed(only.start..only.end)
+            }
+            parts => Stats::Merged(parts.concat()),
         };
         self.traces.push(Trace { record: self.count, stats, label });
         Ok(())
     }
 
-    /// Only the way to a trace is walked: graphs, images and histograms are hopped over.
-    fn event(&mut self, event: Span<'a>) -> Result<(), Fault> {
-        let (mut step, mut wall_time, mut found) = (0, 0.0, Vec::new());
-        for field in event.fields(0) {
-            let field = field?;
-            let (payload, bytes) = (field.payload, field.payload.bytes());
-            match (field.number, field.wire_type) {
-                (1, WireType::SixtyFourBit) => {
-                    wall_time = bytes.try_into().map_or(0.0, f64::from_le_bytes);
-                }
-                (2, WireType::Varint) => step = wire::varint(bytes, 0).map_or(0, |v| v.0 as i64),
-                (5, WireType::LengthDelimited) => {
-                    for value in children(payload, 1) {
-                        let value = value?;
-                        found.extend(summary_trace(value)?.map(|trace| (value, trace)));
-                    }
-                }
-                (8, WireType::LengthDelimited) => found.push((payload, last(payload, 2)?)),
-                _ => {}
+    /// Only the way to a trace is decoded: graphs, images and histograms are hopped over.
+    fn event(&mut self, span: Span<'_>, threads: usize) -> Result<(), Fault> {
+        let (event, mut found) = (slim::decode::<slim::Event>(span)?, Vec::new());
+        for summary in &event.summary {
+            let summary = event.child::<slim::Summary>(summary)?;
+            for value in &summary.value {
+                let value = summary.child::<slim::Value>(value)?;
+                found.extend(summary_trace(&value)?.map(|trace| (value.span(&value.tag), trace)));
             }
         }
-        for (holder, trace) in found {
-            let tag = last(holder, 1)?;
-            let tag = str::from_utf8(tag.bytes()).map_err(|_| wire::Flaw::BadUtf8.at(tag.start))?;
-            self.run_metadata(trace, Some(Label { step, wall_time, tag }))?;
+        for tagged in &event.tagged_run_metadata {
+            let tagged = event.child::<slim::Tagged>(tagged)?;
+            found.push((tagged.span(&tagged.tag), tagged.span(&tagged.run_metadata)));
+        }
+        for (tag, trace) in found {
+            let text =
+                str::from_utf8(tag.bytes()).map_err(|_| wire::Flaw::BadUtf8.at(tag.start))?;
+            let label = Label { step: event.step, wall_time: event.wall_time, tag: text.into() };
+            self.run_metadata(trace, Some(label), threads)?;
         }
         Ok(())
     }
 }
 
-/// The payloads of the length-delimited fields with this number.
-fn children(span: Span<'_>, number: u32) -> impl Iterator<Item = Result<Span<'_>, Fault>> {
-    span.fields(0).filter_map(move |field| match field {
-        Ok(f) if f.number != number || f.wire_type != WireType::LengthDelimited => None,
-        field => Some(field.map(|field| field.payload)),
-    })
-}
-
-/// The last such payload, or an empty span.
-fn last(span: Span<'_>, number: u32) -> Result<Span<'_>, Fault> {
-    children(span, number).try_fold(span.part(span.end, span.end), |_, child| child)
-}
-
 /// The RunMetadata in a `Summary.Value`, at `tensor.string_val[0]`.
-fn summary_trace(value: Span<'_>) -> Result<Option<Span<'_>>, Fault> {
-    let Some(content) = children(last(value, 8)?, 8).next().transpose()? else {
+fn summary_trace<'a>(value: &slim::Decoded<'a, slim::Value>) -> Result<Option<Span<'a>>, Fault> {
+    let tensor = value.child::<slim::Tensor>(&value.tensor)?;
+    let Some(content) = tensor.string_val.first().map(|content| tensor.span(content)) else {
         return Ok(None);
     };
-    let plugin = last(last(last(value, 9)?, 1)?, 1)?.bytes();
+    let metadata = value.child::<slim::Metadata>(&value.metadata)?;
+    let plugin = metadata.child::<slim::Plugin>(&metadata.plugin_data)?;
     // TensorFlow 1 names the plugin only the first time that it writes a tag.
-    let is_trace = TRACE_PLUGINS.contains(&plugin) || plugin.is_empty() && names_a_device(content);
+    let is_trace = TRACE_PLUGINS.contains(&&plugin.plugin_name[..])
+        || plugin.plugin_name.is_empty() && names_a_device(content);
     Ok(is_trace.then_some(content))
 }
 
-/// Whether `step_stats.dev_stats[0].device` is there and starts with a slash.
+/// Whether `step_stats.dev_stats[0].device` is there and starts with a slash. The bytes may be
+/// anything, so no more of them is read than that.
 fn names_a_device(content: Span<'_>) -> bool {
-    let first = |span| children(span, 1).next()?.ok();
-    let device = first(content).and_then(first).and_then(first);
+    let path = [&RUN_METADATA, &STEP_STATS, &DEVICE_STEP_STATS];
+    let device = path.into_iter().try_fold(content, |span, message| {
+        let wanted = (message.fields[0].number, WireType::LengthDelimited);
+        let mut fields = span.fields(0).map_while(Result::ok);
+        fields.find(|field| (field.number, field.wire_type) == wanted).map(|field| field.payload)
+    });
     device.is_some_and(|device| device.bytes().starts_with(b"/"))
 }
 

@@ -2,8 +2,9 @@
 //!
 //! Text is only ever cut at ASCII bytes, so the pieces stay UTF-8.
 
-use super::lanes::Lane;
-use memchr::{memchr, memchr_iter, memmem, memrchr};
+use super::devices::{Device, Role};
+use super::text::{is_copy_word, split_once, split_once_from_end};
+use memchr::{memchr_iter, memmem};
 
 /// The derived facts of one row.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -16,14 +17,10 @@ pub struct Meaning<'a> {
     pub op: Option<&'a [u8]>,
     /// The bytes moved by a transfer or copy.
     pub transfer_bytes: Option<i64>,
-}
-
-pub(super) fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    memchr(separator, text).map(|at| (&text[..at], &text[at + 1..]))
-}
-
-pub(super) fn split_once_from_end(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    memrchr(separator, text).map(|at| (&text[..at], &text[at + 1..]))
+    /// `launch`, `input` or `collective`.
+    pub category: Option<&'static str>,
+    /// An op's inputs, as its label lists them.
+    pub inputs: Option<&'a [u8]>,
 }
 
 fn split_at_text<'a>(text: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
@@ -45,21 +42,9 @@ fn leading_number(text: &[u8]) -> Option<(i64, &[u8])> {
     (1..=18).contains(&digits.len()).then(|| (value(), rest))
 }
 
-/// `MEMCPYHtoD`, `MemcpyD2H`, `MEMCPYDtoHAsync` and the like, but no node named after memcpy.
-pub(super) fn is_copy_word(word: &[u8]) -> bool {
-    let direction = word.strip_prefix(b"MEMCPY").or_else(|| word.strip_prefix(b"Memcpy"));
-    matches!(
-        direction,
-        Some(
-            b"" | b"Other"
-                | [b'A'..=b'Z', b't', b'o', b'A'..=b'Z', ..]
-                | [b'A'..=b'Z', b'2', b'A'..=b'Z', ..]
-        )
-    )
-}
-
 /// The op of `[ALLOCATOR 4.0MB] NAME = OP(INPUTS)`, and all that follows its parenthesis.
-pub(crate) fn executor_call(label: &[u8]) -> Option<(&[u8], &[u8])> {
+#[inline]
+fn executor_call(label: &[u8]) -> Option<(&[u8], &[u8])> {
     memchr_iter(b'=', label).find_map(|at| {
         let (op, rest) = leading_word(label[at + 1..].strip_prefix(b" ")?);
         (label[..at].ends_with(b" ") && !op.is_empty()).then_some((op, rest.strip_prefix(b"(")?))
@@ -108,17 +93,17 @@ fn transfer(label: &[u8]) -> Meaning<'_> {
     let edge = split_at_text(label, b" from ")
         .map(|(head, _)| split_once_from_end(head, b' ').map_or(head, |(_, edge)| edge));
     let name = edge.map(|edge| edge_producer(edge).unwrap_or(edge));
-    Meaning { kind: "transfer", name, op: None, transfer_bytes: bracketed_size(label) }
+    Meaning { kind: "transfer", name, transfer_bytes: bracketed_size(label), ..Meaning::default() }
 }
 
 /// A row from a tracer other than the executor.
-fn traced<'a>(lane: Lane, node_name: &'a [u8], label: &'a [u8]) -> Meaning<'a> {
+fn traced<'a>(role: Role, node_name: &'a [u8], label: &'a [u8]) -> Meaning<'a> {
     let last_part = split_once_from_end(node_name, b':').map_or(node_name, |(_, last)| last);
-    let kind = match lane {
-        Lane::Gpu if is_copy_word(last_part) || is_copy_word(leading_word(label).0) => "copy",
-        Lane::Gpu => "kernel",
-        Lane::GpuCopies => "copy",
-        Lane::Host => "host",
+    let kind = match role {
+        Role::Gpu if is_copy_word(last_part) || is_copy_word(leading_word(label).0) => "copy",
+        Role::Gpu => "kernel",
+        Role::GpuCopies => "copy",
+        Role::Host => "host",
         _ => "other",
     };
     let is_copy = kind == "copy";
@@ -132,17 +117,39 @@ fn traced<'a>(lane: Lane, node_name: &'a [u8], label: &'a [u8]) -> Meaning<'a> {
         name: name.map(|name| edge_producer(name).filter(|_| is_copy).unwrap_or(name)),
         op: found.map(|(_, op)| op),
         transfer_bytes: is_copy.then(|| copy_size(label)).flatten(),
+        category: found.filter(|_| kind == "kernel").and_then(|(_, op)| category(op)),
+        inputs: None,
+    }
+}
+
+fn category(op: &[u8]) -> Option<&'static str> {
+    let begins = |starts: &[&[u8]]| starts.iter().any(|start| op.starts_with(start));
+    match op.first()? {
+        b'I' | b'M' | b'Q' => {
+            begins(&[b"IteratorGetNext", b"MultiDeviceIteratorGetNext", b"QueueDequeue"])
+                .then_some("input")
+        }
+        b'C' | b'H' | b'N' => begins(&[b"Collective", b"Horovod", b"Nccl"]).then_some("collective"),
+        _ => None,
     }
 }
 
 /// Reads a row's name and label. What fits no pattern is left out.
-pub fn meaning<'a>(lane: Lane, node_name: &'a [u8], label: &'a [u8]) -> Meaning<'a> {
-    match lane {
-        Lane::Executor if node_name == b"RecvTensor" => transfer(label),
-        Lane::Executor => {
-            let op = executor_call(label).map(|(op, _)| op);
-            Meaning { kind: "op", name: Some(node_name), op, transfer_bytes: None }
+#[inline]
+pub fn meaning<'a>(device: Device, node_name: &'a [u8], label: &'a [u8]) -> Meaning<'a> {
+    match device.role {
+        Role::Executor if node_name == b"RecvTensor" => transfer(label),
+        Role::Executor => {
+            let (op, rest) = executor_call(label).unzip();
+            Meaning {
+                kind: "op",
+                name: Some(node_name),
+                op,
+                transfer_bytes: None,
+                category: if device.launches { Some("launch") } else { op.and_then(category) },
+                inputs: rest.and_then(|rest| rest.strip_suffix(b")")),
+            }
         }
-        _ => traced(lane, node_name, label),
+        role => traced(role, node_name, label),
     }
 }

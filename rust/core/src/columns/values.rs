@@ -1,0 +1,147 @@
+//! The values of one column, and the two forms in which they leave.
+
+use super::names::Names;
+use super::request::Type;
+use arrow_array::{
+    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, StringArray,
+    UInt32Array,
+};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::{ArrowError, DataType, Field};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Stands for null among plain numbers.
+pub const NULL: i64 = i64::MIN;
+/// This only sizes the first allocation of a column of text.
+const TYPICAL_TEXT_BYTES: usize = 64;
+
+/// Text is `ends` and `bytes`, a list is `ends` and `numbers`, and all else is `numbers`.
+#[derive(Default)]
+pub(super) struct Values {
+    pub is_wanted: bool,
+    /// The number of rows that have a value or a null. None before the first value.
+    pub rows: Option<usize>,
+    pub numbers: Vec<i64>,
+    pub ends: Vec<i32>,
+    pub bytes: Vec<u8>,
+    nulls: Vec<Range<usize>>,
+}
+
+impl Values {
+    /// Makes the rows before `row` that have no value null, and sets room aside at first use.
+    #[inline(never)]
+    pub fn pad(&mut self, row: usize, kind: Type, expected_rows: usize) {
+        let has_ends = matches!(kind, Type::Text | Type::Int64List);
+        if self.rows.is_none() && has_ends {
+            self.ends.reserve(expected_rows + 1);
+            self.ends.push(0);
+            self.bytes.reserve(if kind == Type::Text {
+                expected_rows * TYPICAL_TEXT_BYTES
+            } else {
+                0
+            });
+        } else if self.rows.is_none() {
+            self.numbers.reserve(expected_rows);
+        }
+        let first = self.rows.replace(row).unwrap_or(0);
+        if first < row {
+            self.nulls.push(first..row);
+        }
+        match self.ends.last() {
+            Some(&end) => self.ends.resize(row + 1, end),
+            None => self.numbers.resize(row, 0),
+        }
+    }
+
+    /// An id for each text, and 0 for null; any other value as it is, and [`NULL`] for null.
+    pub fn into_numbers(mut self, kind: Type, rows: usize, names: &Names) -> Vec<i64> {
+        let null = if kind == Type::Text { 0 } else { NULL };
+        if self.rows.is_none() || kind == Type::Int64List {
+            return vec![null; rows];
+        }
+        self.pad(rows, kind, 0);
+        if kind == Type::Text {
+            let texts = self.ends.windows(2).map(|at| &self.bytes[at[0] as usize..at[1] as usize]);
+            self.numbers = names.intern(texts);
+        }
+        self.nulls.into_iter().for_each(|run| self.numbers[run].fill(null));
+        self.numbers
+    }
+
+    fn null_buffer(&self, rows: usize) -> Option<NullBuffer> {
+        (!self.nulls.is_empty()).then(|| {
+            let mut valid = BooleanBufferBuilder::new(rows);
+            for run in &self.nulls {
+                valid.append_n(run.start - valid.len(), true);
+                valid.append_n(run.len(), false);
+            }
+            valid.append_n(rows - valid.len(), true);
+            valid.finish().into()
+        })
+    }
+
+    /// Values for 32-bit columns lose their high bits, as they do on the wire.
+    pub fn into_array(mut self, kind: Type, rows: usize) -> Result<ArrayRef, ArrowError> {
+        self.pad(rows, kind, 0);
+        let nulls = self.null_buffer(rows);
+        let Self { numbers, ends, mut bytes, .. } = self;
+        let each = numbers.iter().copied();
+        Ok(match kind {
+            Type::Text => {
+                // The room that was set aside is a guess. Giving it back copies, so it must be much.
+                if bytes.capacity() > 3 * bytes.len() {
+                    bytes.shrink_to_fit();
+                }
+                Arc::new(text_array(OffsetBuffer::new(ends.into()), bytes.into(), nulls)?)
+            }
+            Type::Int64 => Arc::new(Int64Array::new(numbers.into(), nulls)),
+            Type::Int32 => Arc::new(Int32Array::new(each.map(|n| n as i32).collect(), nulls)),
+            Type::UInt32 => Arc::new(UInt32Array::new(each.map(|n| n as u32).collect(), nulls)),
+            Type::Float64 => {
+                Arc::new(Float64Array::new(each.map(|n| f64::from_bits(n as u64)).collect(), nulls))
+            }
+            Type::Bool => Arc::new(BooleanArray::new(
+                BooleanBuffer::collect_bool(rows, |i| numbers[i] != 0),
+                nulls,
+            )),
+            Type::Int64List => {
+                let item = Field::new_list_field(DataType::Int64, true).into();
+                let items = Arc::new(Int64Array::from(numbers));
+                Arc::new(ListArray::try_new(item, OffsetBuffer::new(ends.into()), items, nulls)?)
+            }
+        })
+    }
+}
+
+fn text_array(
+    ends: OffsetBuffer<i32>,
+    bytes: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Result<StringArray, ArrowError> {
+    let fits = ends.last() as usize <= bytes.len()
+        && nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len());
+    if !(fits && bytes.is_ascii()) {
+        return StringArray::try_new(ends, bytes, nulls);
+    }
+    // SAFETY: the lengths agree, and ASCII is UTF-8 wherever it is cut.
+    Ok(unsafe { StringArray::new_unchecked(ends, bytes, nulls) })
+}
+
+/// A column of nulls, made of `zeros`, which the null columns of a batch share.
+pub(super) fn null_array(kind: Type, rows: usize, zeros: &Buffer) -> ArrayRef {
+    let nulls = Some(NullBuffer::new(BooleanBuffer::new(zeros.clone(), 0, rows)));
+    match kind {
+        Type::Int64 => {
+            Arc::new(Int64Array::new(zeros.slice_with_length(0, 8 * rows).into(), nulls))
+        }
+        Type::Text => {
+            let ends = OffsetBuffer::new(zeros.slice_with_length(0, 4 * (rows + 1)).into());
+            // SAFETY: there is an offset more than there are nulls, and every text is empty.
+            Arc::new(unsafe {
+                StringArray::new_unchecked(ends, zeros.slice_with_length(0, 0), nulls)
+            })
+        }
+        _ => arrow_array::new_null_array(&kind.data_type(), rows),
+    }
+}

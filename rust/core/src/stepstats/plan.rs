@@ -1,0 +1,108 @@
+//! Where the nodes of some steps lie.
+
+use super::devices::{Device, describe};
+use crate::envelope::Trace;
+use crate::schema::types::{DEVICE_STEP_STATS, STEP_STATS, device_step_stats, step_stats};
+use crate::view::{Slot, View};
+use crate::wire::{Span, WireType};
+use std::ops::Range;
+
+pub(super) const NODES: u32 = DEVICE_STEP_STATS.fields[device_step_stats::NODE_STATS].number;
+const NAME: u32 = DEVICE_STEP_STATS.fields[device_step_stats::DEVICE].number;
+/// A device's nodes are cut about this often, so that threads can share a huge step.
+const PART_BYTES: usize = 2 << 20;
+
+/// Nodes of one device entry that follow one another.
+pub(super) struct Segment {
+    pub trace: usize,
+    pub name: Range<usize>,
+    pub device: Device,
+    pub nodes: Slot,
+    /// The position after the last node.
+    pub end: usize,
+    /// The first node's ordinal within its record.
+    pub row: i64,
+}
+
+/// The segments of some traces, in order.
+pub struct Plan {
+    pub(super) segments: Vec<Segment>,
+}
+
+impl Segment {
+    pub fn bytes(&self) -> usize {
+        self.end - self.nodes.at as usize
+    }
+}
+
+impl Plan {
+    /// The traces are those that were unpacked from `buffer`.
+    pub fn new(buffer: &[u8], traces: &[Trace]) -> Self {
+        let (mut plan, mut row) = (Self { segments: Vec::with_capacity(traces.len()) }, 0);
+        let (mut names, mut known_names, mut known) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, trace) in traces.iter().enumerate() {
+            // The traces of one event share a numbering, so that `record` and `row` stay a key.
+            if index > 0 && traces[index - 1].record != trace.record {
+                row = 0;
+            }
+            let (stats, first) = (trace.stats.span(buffer), plan.segments.len());
+            let entries = View::<{ step_stats::SLOTS }>::new(&STEP_STATS, stats);
+            entries.each(step_stats::DEV_STATS).for_each(|entry| plan.add(index, entry, &mut row));
+
+            // Only entries with nodes have segments, so a stream with no rows cannot turn the only
+            // copy of some kernels into duplicates. Most steps have the devices of the last.
+            let own = &mut plan.segments[first..];
+            names.clear();
+            names.extend(own.iter().map(|each| &stats.buffer[each.name.clone()]));
+            if names != known_names {
+                (known, known_names) = (describe(&names), names.clone());
+            }
+            own.iter_mut().zip(&known).for_each(|(segment, device)| segment.device = *device);
+        }
+        plan
+    }
+
+    fn add(&mut self, trace: usize, entry: Span<'_>, row: &mut i64) {
+        let (first, mut name, mut nodes, mut end) = (self.segments.len(), 0..0, Slot::default(), 0);
+        let mut cut = |nodes: Slot, end| {
+            let device = Device::default();
+            self.segments.push(Segment { trace, name: 0..0, device, nodes, end, row: *row });
+            *row += i64::from(nodes.count);
+        };
+        for field in entry.fields(0).map_while(Result::ok) {
+            match (field.number, field.wire_type) {
+                (NAME, WireType::LengthDelimited) => name = field.payload.start..field.payload.end,
+                (NODES, WireType::LengthDelimited) => {
+                    nodes.at = if nodes.count == 0 { field.value_at as u32 } else { nodes.at };
+                    (nodes.count, end) = (nodes.count + 1, field.payload.end);
+                    if end - nodes.at as usize >= PART_BYTES {
+                        cut(std::mem::take(&mut nodes), end);
+                    }
+                }
+                _ => {}
+            }
+        }
+        if nodes.count > 0 {
+            cut(nodes, end);
+        }
+        self.segments[first..].iter_mut().for_each(|segment| segment.name = name.clone());
+    }
+
+    /// All of it, as one part.
+    pub fn whole(&self) -> Range<usize> {
+        0..self.segments.len()
+    }
+
+    /// Parts of about equal size, which can be walked side by side.
+    pub fn parts(&self) -> Vec<Range<usize>> {
+        let (mut parts, mut first, mut size) = (Vec::new(), 0, 0);
+        for (index, segment) in self.segments.iter().enumerate() {
+            size += segment.bytes();
+            if size >= PART_BYTES || index + 1 == self.segments.len() {
+                parts.push(first..index + 1);
+                (first, size) = (index + 1, 0);
+            }
+        }
+        parts
+    }
+}

@@ -1,0 +1,208 @@
+//! The rows that one node gives to each table.
+
+use super::devices::Device;
+use super::labels::meaning;
+use crate::columns::{Batch, Column, Table};
+use crate::schema::Kind;
+use crate::schema::types::{
+    ALLOCATION_RECORD, ALLOCATOR_MEMORY_USED, NODE_OUTPUT, TENSOR_DESCRIPTION,
+    TENSOR_SHAPE_PROTO_DIM, allocation_description as buffer, allocation_record as record,
+    allocator_memory_used as used, memory_stats, node_exec_stats as node, node_output as output,
+    tensor_description as tensor, tensor_shape_proto as shape, tensor_shape_proto_dim as dim,
+};
+use crate::view::View;
+use crate::wire::Span;
+use std::borrow::Cow;
+
+pub(super) type Node<'a> = View<'a, { node::SLOTS }>;
+type Output<'a> = View<'a, { output::SLOTS }>;
+type Tensor<'a> = View<'a, { tensor::SLOTS }>;
+type Buffer<'a> = View<'a, { buffer::SLOTS }>;
+type Used<'a> = View<'a, { used::SLOTS }>;
+
+/// Where a node stands.
+pub(super) struct Place<'a> {
+    pub source: &'a [u8],
+    pub run: &'a [u8],
+    pub record: i64,
+    pub step: i64,
+    pub tag: Option<&'a [u8]>,
+    pub device_name: &'a [u8],
+    pub device: Device,
+    pub row: i64,
+}
+
+/// Appends a node's rows after the first `skip`. False if the batch filled up before the last.
+#[inline(always)]
+pub(super) fn append(
+    table: Table,
+    batch: &mut Batch,
+    place: &Place,
+    node: &Node,
+    skip: usize,
+) -> bool {
+    let mut rows = Rows { batch, place, node };
+    let memory = || node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
+    match table {
+        Table::Nodes => skip > 0 || rows.append(|batch| node_row(batch, place, node)),
+        Table::Outputs => (node.each(node::OUTPUT).skip(skip))
+            .all(|span| rows.append(|batch| output_row(batch, span))),
+        Table::Memory => {
+            memory().skip(skip).all(|used| rows.append(|batch| memory_row(batch, &used)))
+        }
+        Table::Allocations => {
+            let mut skip = skip;
+            memory().all(|used| {
+                let (name, records) = (used.bytes(used::ALLOCATOR_NAME), used::ALLOCATION_RECORDS);
+                let skipped = skip.min(used.slot(records).count as usize);
+                skip -= skipped;
+                (used.each(records).skip(skipped))
+                    .all(|span| rows.append(|batch| allocation_row(batch, name, span)))
+            })
+        }
+        Table::Steps | Table::Stats => true,
+    }
+}
+
+struct Rows<'a> {
+    batch: &'a mut Batch,
+    place: &'a Place<'a>,
+    node: &'a Node<'a>,
+}
+
+impl Rows<'_> {
+    /// Appends the columns that all tables share and then `rest`, unless the batch is full.
+    #[inline(always)]
+    fn append(&mut self, rest: impl FnOnce(&mut Batch)) -> bool {
+        let Self { batch, place, node } = self;
+        if batch.is_full() {
+            return false;
+        }
+        batch.text(Column::Source, || Some(place.source));
+        batch.text(Column::Run, || Some(place.run));
+        batch.int(Column::Record, || Some(place.record));
+        batch.int(Column::Step, || Some(place.step));
+        batch.text(Column::Tag, || place.tag);
+        batch.text(Column::Device, || Some(place.device_name));
+        batch.int(Column::Row, || Some(place.row));
+        batch.text(Column::NodeName, || Some(node.bytes(node::NODE_NAME)));
+        rest(batch);
+        batch.end_row();
+        true
+    }
+}
+
+fn total(values: impl Iterator<Item = i64>) -> Option<i64> {
+    values.map(i128::from).sum::<i128>().try_into().ok()
+}
+
+fn requested_bytes(span: Span) -> i64 {
+    Output::new(&NODE_OUTPUT, span).child(output::TENSOR_DESCRIPTION, |tensor: &Tensor| {
+        tensor.child(tensor::ALLOCATION_DESCRIPTION, |b: &Buffer| b.int(buffer::REQUESTED_BYTES))
+    })
+}
+
+/// A time in nanoseconds. Rows with and without them share a step, so each picks its own unit.
+#[inline(always)]
+fn nanoseconds(node: &Node, has_nanos: bool, micros: usize, nanos: usize) -> Option<i64> {
+    if has_nanos { Some(node.int(nanos)) } else { node.int(micros).checked_mul(1000) }
+}
+
+#[inline(always)]
+pub(super) fn start_and_duration(node: &Node) -> (Option<i64>, Option<i64>) {
+    let nanos = node.int(node::ALL_START_NANOS);
+    let start =
+        if nanos != 0 { Some(nanos) } else { node.int(node::ALL_START_MICROS).checked_mul(1000) };
+    (start, nanoseconds(node, nanos != 0, node::ALL_END_REL_MICROS, node::ALL_END_REL_NANOS))
+}
+
+#[inline(always)]
+fn node_row(batch: &mut Batch, place: &Place, node: &Node) {
+    use Column::{Category, Details, Inputs, Kind, Name, Op, TransferBytes};
+    let label = node.bytes(node::TIMELINE_LABEL);
+    batch.text(Column::TimelineLabel, || Some(label));
+    if [Name, Op, Kind, TransferBytes, Category, Inputs, Details].iter().any(|c| batch.wants(*c)) {
+        let meaning = meaning(place.device, node.bytes(node::NODE_NAME), label);
+        batch.text(Name, || meaning.name);
+        batch.text(Op, || meaning.op);
+        batch.text(Kind, || Some(meaning.kind.as_bytes()));
+        batch.int(TransferBytes, || meaning.transfer_bytes);
+        batch.text(Category, || meaning.category.map(str::as_bytes));
+        batch.text(Inputs, || meaning.inputs);
+        batch.text(Details, || (meaning.kind != "op").then_some(label));
+    }
+    batch.flag(Column::Duplicate, place.device.duplicate);
+
+    let (start, duration) = start_and_duration(node);
+    let has_nanos = node.int(node::ALL_START_NANOS) != 0;
+    batch.int(Column::StartNs, || start);
+    batch.int(Column::DurationNs, || duration);
+    batch.int(Column::SelfNs, || duration);
+    batch.int(Column::ComputeNs, || {
+        let (begin, end, unit) = match has_nanos {
+            true => (node::OP_START_REL_NANOS, node::OP_END_REL_NANOS, 1),
+            false => (node::OP_START_REL_MICROS, node::OP_END_REL_MICROS, 1000),
+        };
+        node.int(end).checked_sub(node.int(begin))?.checked_mul(unit)
+    });
+    batch.int(Column::ScheduledNs, || {
+        nanoseconds(node, has_nanos, node::SCHEDULED_MICROS, node::SCHEDULED_NANOS)
+    });
+    batch.int(Column::ThreadId, || Some((node.int(node::THREAD_ID) as u32).into()));
+
+    batch.int(Column::OutputBytes, || total(node.each(node::OUTPUT).map(requested_bytes)));
+    batch.int(Column::AllocatedBytes, || {
+        let memory = node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
+        total(memory.map(|used| used.int(used::TOTAL_BYTES)))
+    });
+    let memory_stat = |slot| {
+        Some(node.child(node::MEMORY_STATS, |s: &View<{ memory_stats::SLOTS }>| s.int(slot)))
+    };
+    batch.int(Column::TempBytes, || memory_stat(memory_stats::TEMP_MEMORY_SIZE));
+    batch.int(Column::PersistentBytes, || memory_stat(memory_stats::PERSISTENT_MEMORY_SIZE));
+}
+
+/// The name of a DataType, or its number if it has none.
+fn dtype_name(number: i32) -> Cow<'static, str> {
+    let name = match TENSOR_DESCRIPTION.fields[tensor::DTYPE].kind {
+        Kind::Enum(values) => values.iter().find(|(_, value)| *value == number),
+        _ => None,
+    };
+    name.map_or_else(|| number.to_string().into(), |(name, _)| (*name).into())
+}
+
+fn output_row(batch: &mut Batch, span: Span) {
+    let output = Output::new(&NODE_OUTPUT, span);
+    batch.int(Column::Slot, || Some((output.int(output::SLOT) as i32).into()));
+    output.child(output::TENSOR_DESCRIPTION, |tensor: &Tensor| {
+        let dtype = dtype_name(tensor.int(tensor::DTYPE) as i32);
+        batch.text(Column::Dtype, || Some(dtype.as_bytes()));
+        tensor.child(tensor::SHAPE, |shape: &View<{ shape::SLOTS }>| {
+            let is_known = shape.int(shape::UNKNOWN_RANK) == 0;
+            let sizes = (shape.each(shape::DIM)).map(|span| {
+                View::<{ dim::SLOTS }>::new(&TENSOR_SHAPE_PROTO_DIM, span).int(dim::SIZE)
+            });
+            batch.ints(Column::Shape, is_known.then_some(sizes));
+        });
+        tensor.child(tensor::ALLOCATION_DESCRIPTION, |buffer: &Buffer| {
+            batch.int(Column::RequestedBytes, || Some(buffer.int(buffer::REQUESTED_BYTES)));
+            batch.int(Column::AllocatedBytes, || Some(buffer.int(buffer::ALLOCATED_BYTES)));
+            batch.text(Column::Allocator, || Some(buffer.bytes(buffer::ALLOCATOR_NAME)));
+        });
+    });
+}
+
+fn memory_row(batch: &mut Batch, used: &Used) {
+    batch.text(Column::Allocator, || Some(used.bytes(used::ALLOCATOR_NAME)));
+    batch.int(Column::TotalBytes, || Some(used.int(used::TOTAL_BYTES)));
+    batch.int(Column::PeakBytes, || Some(used.int(used::PEAK_BYTES)));
+    batch.int(Column::LiveBytes, || Some(used.int(used::LIVE_BYTES)));
+    batch.int(Column::BytesInUse, || Some(used.int(used::ALLOCATOR_BYTES_IN_USE)));
+}
+
+fn allocation_row(batch: &mut Batch, allocator: &[u8], span: Span) {
+    let record = View::<{ record::SLOTS }>::new(&ALLOCATION_RECORD, span);
+    batch.text(Column::Allocator, || Some(allocator));
+    batch.int(Column::TimeNs, || record.int(record::ALLOC_MICROS).checked_mul(1000));
+    batch.int(Column::Bytes, || Some(record.int(record::ALLOC_BYTES)));
+}
