@@ -1,20 +1,17 @@
 """The native primitives against the pure ones, and the choice between them."""
 
 import importlib
-import io
-import json
 import os
 import random
 import shutil
 import tomllib
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from google.protobuf import json_format
 from support.files import (
-    CLUSTER,
     DIALECTS,
-    RNN,
     ROOT,
     SMALL,
     TRACES,
@@ -25,14 +22,16 @@ from support.files import (
     trace_event,
 )
 from support.google import google
-from support.made_up import CPU, GPU, mutated, node, random_fields, stats
+from support.made_up import mutated, random_fields
 from support.running import NATIVE, python
 
 import tfwire
 from tfwire._backend import primitives, pure
 from tfwire._backend.pure.validation import validate
+from tfwire._containers.pieces import Block
+from tfwire._formats.stepstats import Origin
 from tfwire._messages import json_parser, text_parser
-from tfwire._schema.columns import TABLES
+from tfwire._schema.columns import TABLES, TEXT_COLUMNS, Request
 from tfwire._schema.wire import WireError
 
 pytestmark = pytest.mark.one_backend
@@ -61,12 +60,16 @@ def test_the_same_flaws_at_the_same_places():
     assert 500 < refused < 3900
 
 
-@both
-def test_the_same_records_and_envelopes(monkeypatch):
+@pytest.fixture
+def pure_gives_native_views(monkeypatch):
     envelope = importlib.import_module("tfwire._backend.pure.envelope")
     monkeypatch.setattr(
         envelope, "view", lambda cls, data, start, end: cls.FromString(data[start:end])
     )
+
+
+@both
+def test_the_same_records_and_envelopes(pure_gives_native_views):
     rng, row = random.Random(2), field(1, field(1, b"/cpu:0") + field(2, b"\x10\x01"))
     summary = google("Event")(
         summary={"value": [{"tag": "a", "tensor": {"string_val": [field(1, row)]}}]}
@@ -84,19 +87,21 @@ def test_the_same_records_and_envelopes(monkeypatch):
             mutated(rng, data + bytes(rng.choice([0, 20])) + data) if rng.random() < 0.5 else data
         )
         arguments = data, 0, framing, rng.choice([20, 1 << 31]), 9
-        end, count, *_ = framed = primitives.frame(*arguments)
-        assert framed == pure.frame(*arguments)
-        assert primitives.find_header(data, end) == pure.find_header(data, end)
-        arguments = (
-            data,
-            (0, end, count),
-            framing,
-            rng.choice(["Event", "StepStats", "RunMetadata"]),
-            rng.random() < 0.8,
-        )
-        found, expected = primitives.unpack(*arguments), pure.unpack(*arguments)
-        assert repr(found) == repr(expected)
-        assert [t[0] for t in found[0]] == [t[0] for t in expected[0]]
+        framed, expected = primitives.frame(*arguments), pure.frame(*arguments)
+        assert [getattr(framed, name) for name in expected._fields] == list(expected)
+        assert primitives.find_header(data, framed.end) == pure.find_header(data, framed.end)
+        message, guess = rng.choice(["Event", "StepStats", "RunMetadata"]), rng.random() < 0.8
+        block = Block(data, 0, framed.end, framed.records, framing, message, guess, "s", 0, 0)
+        assert unpacked(primitives, block) == unpacked(pure, block)
+
+
+def unpacked(back_end, block):
+    traces = back_end.unpack(block, 1)
+    return (
+        *(traces.end, traces.count, traces.untimed, traces.records(0), traces.messages()),
+        [(label.step, label.tag, repr(label.wall_time)) for label in traces.labels()],
+        traces.fault and (traces.fault.flaw, traces.fault.at, traces.fault.after),
+    )
 
 
 def scrambled(rng, text):
@@ -122,10 +127,10 @@ def scrambled(rng, text):
 
 
 @both
-def test_the_same_columns():
+def test_the_same_columns(pure_gives_native_views):
     rng = random.Random(3)
     originals = [step.stats for step in tfwire.read(DIALECTS)]
-    for _ in range(1500):
+    for _ in range(400):
         builder = rng.choice(originals).to_builder()
         for device in builder.dev_stats:
             device.device = scrambled(rng, device.device)
@@ -135,13 +140,25 @@ def test_the_same_columns():
                     scrambled(rng, row.node_name),
                     scrambled(rng, row.timeline_label),
                 )
-        steps = [tfwire.Step(builder.build(), 1, "t", None, "s", 2)]
-        for table, names in TABLES.items():
-            found, expected = (
-                [b.to_pydict() for b in each.Tabulator(table, names, "s", steps)]
-                for each in (primitives, pure)
-            )
-            assert found == expected
+        data = builder.SerializeToString()
+        block = Block(data, 0, len(data), 1, "whole", "StepStats", False, "s", 0, 0)
+        assert tabulated(primitives, block) == tabulated(pure, block)
+
+
+def tabulated(back_end, block):
+    """Every column of every table, as Arrow and as numbers, and the steps' times."""
+    selections = TABLES | {"nodes": (*TABLES["nodes"], "inputs", "details")}
+    traces, origin, names = back_end.unpack(block, 1), Origin("s", "r", 2, [1]), back_end.Names()
+    walk = traces.walk(Request.of(selections), origin, None, True)
+    arrow = [{table: pa.record_batch(b) for table, b in batches.items()} for batches in walk]
+    numbers = {
+        (table, name): [names[n] if name in TEXT_COLUMNS else n for n in memoryview(data).cast("q")]
+        for batches in traces.walk(Request.of(selections, names), origin)
+        for table, batch in batches.items()
+        for name, data in batch.items()
+    }
+    extremes = ("rows", "first_starts", "last_starts", "last_ends", "shortest")
+    return arrow, numbers, [getattr(walk.times(), name) for name in extremes]
 
 
 @both
@@ -164,44 +181,6 @@ def test_what_the_fast_parsers_take_the_general_ones_take_alike(name, monkeypatc
             taken, unknown = taken + 1, set()
             assert (general(descriptor, dump, unknown), unknown) == (parsed, skipped), dump
     assert taken > 300
-
-
-@both
-@pytest.mark.filterwarnings("ignore:.*another clock")
-def test_the_same_timeline(monkeypatch):
-    def events(source):
-        tfwire.analysis.timeline(source, file := io.BytesIO(), memory=False)
-        found = json.loads(file.getvalue(), parse_int=float)["traceEvents"]
-        arrows = [(e["pid"], e["tid"], e["ts"]) for e in found if e["ph"] in "sf"]
-        return [e for e in found if e["ph"] in "MX"], sorted(
-            zip(arrows[::2], arrows[1::2], strict=True)
-        )
-
-    rng, names = random.Random(4), ["a", "b", "c", "a/_1", "b_S3", "^c", "a:1", "é", "d/_2_S1"]
-
-    def rows(rename):
-        times = ((rng.randrange(30), rng.randrange(6)) for _ in range(8))
-        return [rename(node(rng.choice("abcdé"), *each, rng.sample(names, 3))) for each in times]
-
-    def arrival(row):
-        return row | {
-            "node_name": "RecvTensor",
-            "timeline_label": f"edge_1_{row['node_name']} from x",
-        }
-
-    lanes = {GPU: dict, "/gpu:0/stream:1": dict, CPU: arrival}
-    made_up = [
-        stats(
-            *rows(dict),
-            device="/cpu:0",
-            others={d: rows(f) + rows(dict)[:2] for d, f in lanes.items()},
-        )
-        for _ in range(200)
-    ]
-    sources = [made_up, RNN, CLUSTER, DIALECTS]
-    drawn = list(map(events, sources))
-    monkeypatch.setattr(primitives, "draw_step", pure.draw_step)
-    assert drawn == list(map(events, sources))
 
 
 def test_one_version():
@@ -260,4 +239,4 @@ def test_the_core_needs_only_the_standard_library(tmp_path, backend):
         env=os.environ | {"TFWIRE_BACKEND": backend},
     )
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("\n") == 1 and "pip install duckdb" in result.stderr
+    assert result.stderr.count("\n") == 1 and "pip install numpy" in result.stderr

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from tfwire._schema.columns import Request
+
 
 class MessagePrimitives(Protocol):
     """Views over validated bytes. A result of None leaves the work to `tfwire._messages`."""
@@ -30,44 +32,175 @@ class MessagePrimitives(Protocol):
     ) -> bytes | None: ...
 
 
+class Framed(Protocol):
+    """Good records that follow one another."""
+
+    @property
+    def end(self) -> int: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def stop(self) -> int:
+        """Why they end: one of the constants in `_schema.records`."""
+
+    @property
+    def size(self) -> int:
+        """The size of the record at `end`, or the least that it can be."""
+
+
 class ContainerPrimitives(Protocol):
     """Checksums, framing and compression."""
 
     def masked_crc(self, data: bytes) -> int: ...
     def find_header(self, data: bytes, at: int) -> int | None: ...
-    def frame(
-        self, data: bytes, at: int, framing: str, limit: int, most: int
-    ) -> tuple[int, int, int, int]: ...
-    def ZstdDecompressor(self) -> Any: ...
+    def frame(self, data: bytes, at: int, framing: str, limit: int, most: int) -> Framed:
+        """Checks up to `most` records from `at`, each with a payload of at most `limit` bytes."""
+
+    def Decompressor(self, codec: str) -> Any:
+        """For one member, as in `compression.zstd`. It raises ValueError for a corrupt one."""
+
     def ZstdCompressor(self) -> Any: ...
 
 
+class Names(Protocol):
+    """Texts that many threads add to. Ids count from 1, in no fixed order; 0 stands for None."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, id: int) -> Any: ...
+    def find(self, text: str) -> int:
+        """The id of a text, or 0 if it has none."""
+
+    def intern(self, texts: list[str]) -> list[int]: ...
+
+
 class ColumnPrimitives(Protocol):
-    """From records to column batches."""
+    """Batches, whatever format fills them."""
 
-    def unpack(
-        self, data: bytes, records: tuple[int, int, int], framing: str, message: str, guess: bool
-    ) -> tuple[
-        list[tuple[Any, int, tuple[int, str, float] | None]],
-        int,
-        int,
-        int,
-        tuple[int, int, int] | None,
-    ]: ...
-    def Tabulator(
-        self, table: str, names: Sequence[str], source: str, steps: Sequence[Any]
-    ) -> Iterator[Any]: ...
-    def export_stream(self, table: str, names: Sequence[str], batches: Iterator[Any]) -> Any: ...
-    def draw_step(
-        self,
-        rows: list[Any],
-        lanes: list[str],
-        details: list[str],
-        origin: int,
-        step: int,
-        first_arrow: int | None,
-    ) -> tuple[str, int] | None: ...
+    def Names(self) -> Names: ...
+    def make_batch(self, request: Request, table: str, columns: dict[str, list[Any]]) -> Any:
+        """A batch of a wanted table, from lists of one length. A column that is absent is null."""
+
+    def export_stream(self, table: str, fields: dict[str, str], batches: Iterator[Any]) -> Any:
+        """An `arrow_array_stream` capsule that pulls from an iterator of batches."""
 
 
-class Primitives(MessagePrimitives, ContainerPrimitives, ColumnPrimitives, Protocol):
+class Records(Protocol):
+    """Records that `frame` has checked, as a `Block` describes them."""
+
+    @property
+    def data(self) -> bytes: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def framing(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def guess(self) -> bool: ...
+
+
+class Origin(Protocol):
+    """Where some traces came from, as `_formats.stepstats.Origin` describes it."""
+
+    @property
+    def source(self) -> str: ...
+    @property
+    def run(self) -> str: ...
+    @property
+    def record(self) -> int: ...
+    @property
+    def steps(self) -> list[int]: ...
+
+
+class Fault(Protocol):
+    """A flaw, its position, and the position after its record."""
+
+    @property
+    def flaw(self) -> int: ...
+    @property
+    def at(self) -> int: ...
+    @property
+    def after(self) -> int: ...
+
+
+class Label(Protocol):
+    """What an event says about its trace."""
+
+    @property
+    def step(self) -> int: ...
+    @property
+    def tag(self) -> str: ...
+    @property
+    def wall_time(self) -> float: ...
+
+
+class Times(Protocol):
+    """Each trace's number of rows, and the arguments of `clock.is_plain`."""
+
+    @property
+    def rows(self) -> list[int]: ...
+    @property
+    def first_starts(self) -> list[int]: ...
+    @property
+    def last_starts(self) -> list[int]: ...
+    @property
+    def last_ends(self) -> list[int]: ...
+    @property
+    def shortest(self) -> list[int]: ...
+
+
+class Walk(Protocol):
+    """Each item is a bounded batch of each wanted table that has more rows."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]: ...
+    def times(self) -> Times:
+        """After the last item of a walk that `is_timed`."""
+
+
+class Traces(Protocol):
+    """The validated StepStats in some records, up to the first bad one."""
+
+    @property
+    def end(self) -> int:
+        """The position after the good records."""
+
+    @property
+    def count(self) -> int:
+        """How many records were good."""
+
+    @property
+    def untimed(self) -> int:
+        """How many RunMetadata had no StepStats."""
+
+    @property
+    def fault(self) -> Fault | None: ...
+    def __len__(self) -> int: ...
+    def records(self, first: int) -> list[int]:
+        """Each trace's record, counting from `first`."""
+
+    def labels(self) -> Sequence[Label]:
+        """One for each trace of an event file, and otherwise none."""
+
+    def messages(self) -> list[Any]: ...
+    def parts(self) -> Sequence[object]:
+        """Ranges of the nodes, which threads can walk side by side."""
+
+    def walk(
+        self, request: Request, origin: Origin, part: object = None, is_timed: bool = False
+    ) -> Walk: ...
+
+
+class StepStatsPrimitives(Protocol):
+    """The StepStats format."""
+
+    def unpack(self, block: Records, threads: int) -> Traces: ...
+
+
+class Primitives(
+    MessagePrimitives, ContainerPrimitives, ColumnPrimitives, StepStatsPrimitives, Protocol
+):
     """All that exists in both back ends."""

@@ -1,46 +1,91 @@
-"""The columns of the four tables."""
+"""The tables, with the names, order and types of their columns. Both back ends are told them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tfwire._extras import require
 
 _SHARED = ("source", "record", "step", "tag", "device", "row", "node_name")
-TABLES = {
+TABLES: dict[str, tuple[str, ...]] = {
     "nodes": (
-        *_SHARED,
-        *("timeline_label", "name", "op", "kind", "duplicate"),
+        *(*_SHARED, "timeline_label", "name", "op", "kind", "duplicate"),
         *("start_ns", "duration_ns", "compute_ns", "scheduled_ns", "thread_id"),
         *("output_bytes", "allocated_bytes", "temp_bytes", "persistent_bytes", "transfer_bytes"),
+        *("run", "line", "self_ns", "category", "module", "hlo_op", "source_file", "source_line"),
+        *("flops", "bytes_accessed", "correlation_id"),
     ),
     "outputs": (
-        *_SHARED,
-        "slot",
-        "dtype",
-        "shape",
-        "requested_bytes",
-        "allocated_bytes",
-        "allocator",
+        *(*_SHARED, "slot", "dtype", "shape"),
+        *("requested_bytes", "allocated_bytes", "allocator", "run"),
     ),
-    "memory": (*_SHARED, "allocator", "total_bytes", "peak_bytes", "live_bytes", "bytes_in_use"),
-    "allocations": (*_SHARED, "allocator", "time_ns", "bytes"),
+    "memory": (
+        *(*_SHARED, "allocator"),
+        *("total_bytes", "peak_bytes", "live_bytes", "bytes_in_use", "run"),
+    ),
+    "allocations": (*_SHARED, "allocator", "time_ns", "bytes", "run"),
+    "steps": (
+        *("source", "record", "step", "tag", "run"),
+        *("wall_time", "start_ns", "wall_ns", "rows", "rule"),
+    ),
+    "stats": (*_SHARED, "key", "int_value", "float_value", "text_value", "run"),
 }
-_NAMES = ("source", "tag", "device", "node_name", "name", "op", "kind", "dtype", "allocator")
-TEXT_COLUMNS = frozenset((*_NAMES, "timeline_label"))
+# `inputs` and `details` are columns of `nodes` for the analyses alone: an op's inputs, with ", "
+# between them, and the label of any other row.
+TEXT_COLUMNS = frozenset(
+    (
+        *("source", "tag", "run", "device", "node_name", "timeline_label", "name", "op", "kind"),
+        *("line", "category", "module", "hlo_op", "source_file", "inputs", "details"),
+        *("dtype", "allocator", "rule", "key", "text_value"),
+    )
+)
+# Any other column is int64.
+_TYPES = dict.fromkeys(TEXT_COLUMNS, "string") | {
+    "duplicate": "bool",
+    "thread_id": "uint32",
+    "slot": "int32",
+    "shape": "list",
+    "wall_time": "double",
+    "float_value": "double",
+}
+# In a batch of numbers, this stands for null, except that a null text has the id 0.
+NULL = -(1 << 63)
+
+# The columns that are wanted of each table.
+Selections = Mapping[str, Sequence[str]]
 
 
-def arrow_schema(names: Sequence[str]) -> Any:
+def typed(names: Iterable[str]) -> dict[str, str]:
+    """The type of each of these columns."""
+    return {name: _TYPES.get(name, "int64") for name in names}
+
+
+class Request(NamedTuple):
+    """The batches that are wanted.
+
+    A batch has `__arrow_c_array__`. With `names`, it is instead a dict from each column to the
+    bytes of its values as native 64-bit integers, in which a text is its id in `names`.
+    """
+
+    fields: dict[str, dict[str, str]]
+    names: Any = None
+
+    @classmethod
+    def of(cls, selections: Selections, names: Any = None) -> Request:
+        return cls({table: typed(columns) for table, columns in selections.items()}, names)
+
+
+def arrow_schema(names: Iterable[str]) -> Any:
     """The `pyarrow.Schema` of some columns."""
     pa = require("pyarrow", "an Arrow table")
-    types = dict.fromkeys(TEXT_COLUMNS, pa.string())
-    types.update(duplicate=pa.bool_(), thread_id=pa.uint32(), slot=pa.int32())
-    types.update(shape=pa.list_(pa.int64()))
-    return pa.schema((name, types.get(name, pa.int64())) for name in names)
+    return pa.schema(
+        (name, pa.list_(pa.int64()) if kind == "list" else pa.type_for_alias(kind))
+        for name, kind in typed(names).items()
+    )
 
 
-def arrow_reader(names: Sequence[str], batches: Any) -> Any:
+def arrow_reader(names: Iterable[str], batches: Any) -> Any:
     """A `pyarrow.RecordBatchReader` that pulls from an iterator of any Arrow batches."""
     pa = require("pyarrow", "an Arrow table")
     return pa.RecordBatchReader.from_batches(arrow_schema(names), map(pa.record_batch, batches))

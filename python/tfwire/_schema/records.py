@@ -9,6 +9,7 @@ from tfwire._schema import wire
 TRACE_MESSAGES = ("StepStats", "RunMetadata")
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
+ZLIB_WINDOW_BITS = {"gzip": 31, "zlib": 15}
 # In a delimited stream, this is a hole and not a row of empty messages.
 HOLE = bytes(4)
 # The tags that a StepStats or a RunMetadata can begin with.

@@ -5,11 +5,13 @@
 #[cfg(target_os = "linux")]
 mod allocator;
 mod arrow;
+mod columns;
+mod compression;
 mod messages;
 mod objects;
 mod records;
-mod timeline;
-mod zstandard;
+mod request;
+mod traces;
 
 use pyo3::marker::Ungil;
 use pyo3::prelude::*;
@@ -26,12 +28,13 @@ fn run_detached<T: Ungil>(py: Python<'_>, size: usize, work: impl FnOnce() -> T 
 mod _native {
     #[pymodule_export]
     use crate::{
-        arrow::{Tabulator, export_stream},
+        arrow::export_stream,
+        columns::{Names, make_batch},
+        compression::{Decompressor, ZstdCompressor},
         messages::{canonical, encoded, equal, make_classes, parse, present},
         messages::{parse_json, parse_text, print_json, print_text},
-        records::{find_header, frame, masked_crc, unpack},
-        timeline::draw_step,
-        zstandard::{ZstdCompressor, ZstdDecompressor},
+        records::{find_header, frame, masked_crc},
+        traces::unpack,
     };
 
     #[pymodule_init]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tfwire._backend.pure.checksum import masked_crc
-from tfwire._backend.pure.columns import Tabulator, export_stream
+from tfwire._backend.pure.columns import Names, export_stream, make_batch
+from tfwire._backend.pure.compression import Decompressor, ZstdCompressor
 from tfwire._backend.pure.declined import (
     canonical,
     equal,
@@ -14,22 +13,21 @@ from tfwire._backend.pure.declined import (
     print_json,
     print_text,
 )
-from tfwire._backend.pure.envelope import unpack
 from tfwire._backend.pure.framing import find_header, frame
+from tfwire._backend.pure.traces import unpack
 from tfwire._backend.pure.views import encoded, make_classes, parse, present
-from tfwire._backend.pure.zstandard import ZstdCompressor, ZstdDecompressor
 
 __all__ = [
-    "Tabulator",
+    "Decompressor",
+    "Names",
     "ZstdCompressor",
-    "ZstdDecompressor",
     "canonical",
-    "draw_step",
     "encoded",
     "equal",
     "export_stream",
     "find_header",
     "frame",
+    "make_batch",
     "make_classes",
     "masked_crc",
     "parse",
@@ -40,18 +38,3 @@ __all__ = [
     "print_text",
     "unpack",
 ]
-
-
-def draw_step(
-    rows: list[Any],
-    lanes: list[str],
-    details: list[str],
-    origin: int,
-    step: int,
-    first_arrow: int | None,
-) -> tuple[str, int] | None:
-    """A fast path, giving a step's Chrome trace events and the number of its arrows.
-
-    None leaves the step to `tfwire.analysis`, which is already Python.
-    """
-    return None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from itertools import product
+from typing import NamedTuple
 
-from tfwire._backend.pure.labels import is_copy_word
-
+_COPY_WORD = re.compile(r"(?:MEMCPY|Memcpy)(?:\Z|Other\Z|[A-Z](?:to|2)[A-Z])")
+_GPU = re.compile("gpu:", re.IGNORECASE | re.ASCII)
 _STREAM = re.compile(r"stream[:#][0-9]+(?:<(.*)>|:(.*))?", re.DOTALL)
 _EXECUTOR = re.compile(r"(?:device:.*|[cCgG][pP][uU]):[0-9]+", re.DOTALL)
-_FIXED_LANES = {
+_FIXED_ROLES = {
     "stream:all": ("gpu", "repeat"),
     "memcpy": ("copy", "repeat"),
     "host:CPU": ("host", ""),
@@ -18,11 +19,25 @@ _FIXED_LANES = {
 _ANY = "/"
 
 
+class Device(NamedTuple):
+    """What holds for all the rows of a device entry."""
+
+    role: str
+    duplicate: bool
+    # A GPU's executor times the launch of kernels, and not their run.
+    launches: bool
+
+
+def is_copy_word(word: str) -> bool:
+    """`MEMCPYHtoD`, `MemcpyD2H`, `MEMCPYDtoHAsync` and the like, but no node named after memcpy."""
+    return _COPY_WORD.match(word) is not None
+
+
 def _classify(device: str) -> tuple[str, str]:
-    """The lane, and whether it is one GPU stream or a repeat of the streams."""
+    """The role, and whether it is one GPU stream or a repeat of the streams."""
     last = device.rpartition("/")[2]
-    if last in _FIXED_LANES:
-        return _FIXED_LANES[last]
+    if last in _FIXED_ROLES:
+        return _FIXED_ROLES[last]
     if stream := _STREAM.fullmatch(last):
         activities = (stream[1] or stream[2] or "").split(",")
         return "copy" if all(map(is_copy_word, activities)) else "gpu", "stream"
@@ -39,11 +54,11 @@ def _locate(device: str) -> tuple[str, str, str]:
     return place.get("gpu", "").partition(" ")[0], place.get("job", ""), place.get("task", "")
 
 
-def lanes(devices: list[str]) -> list[tuple[str, bool]]:
-    """The lane of each of a step's devices, and whether its rows are duplicates.
+def describe(devices: list[str]) -> list[Device]:
+    """Each of a step's devices.
 
-    They are when the step has a stream of the same GPU. A job or task counts only where both
-    names have one.
+    The rows of `stream:all` and `memcpy` are duplicates when the step has a stream of the same GPU.
+    A job or task counts only where both names have one.
     """
     classes = [_classify(device) for device in devices]
     streams: set[tuple[str, ...]] = set()
@@ -58,6 +73,6 @@ def lanes(devices: list[str]) -> list[tuple[str, bool]]:
         return not streams.isdisjoint(product([gpu], *choices))
 
     return [
-        (lane, scope == "repeat" and has_stream(device))
-        for device, (lane, scope) in zip(devices, classes, strict=True)
+        Device(role, scope == "repeat" and has_stream(device), bool(_GPU.search(device)))
+        for device, (role, scope) in zip(devices, classes, strict=True)
     ]

@@ -5,25 +5,26 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfwire._backend.pure.validation import validate
 from tfwire._backend.pure.views import view
 from tfwire._errors import BAD_UTF8
 from tfwire._schema.descriptors import MESSAGES
-from tfwire._schema.records import payload
 from tfwire._schema.wire import I64, LEN, VARINT, WireError, fields, read_varint, sound_fields
 
 _TRACE_PLUGINS = (b"graph_run_metadata", b"graph_run_metadata_graph", b"graph_tagged_run_metadata")
 _STEP_STATS, _RUN_METADATA = MESSAGES["StepStats"], MESSAGES["RunMetadata"]
 
 _Span = tuple[int, int]
-# An event's step, tag and wall time.
-Label = tuple[int, str, float]
-# A StepStats, its record's place among those that were unpacked, and any label.
-Trace = tuple[Any, int, Label | None]
-# A flaw, its position, and the position after its record.
-Fault = tuple[int, int, int]
+
+
+class Label(NamedTuple):
+    """What an event says about its trace."""
+
+    step: int
+    tag: str
+    wall_time: float
 
 
 def _children(data: bytes, span: _Span, number: int) -> Iterator[_Span]:
@@ -48,33 +49,32 @@ def _names_a_device(data: bytes, span: _Span) -> bool:
 
 def _summary_trace(data: bytes, value: _Span) -> _Span | None:
     """The RunMetadata in a `Summary.Value`, at `tensor.string_val[0]`."""
-    content = next(_children(data, _last(data, value, 8), 8), None)
-    if content is None:
+    if not (strings := list(_children(data, _last(data, value, 8), 8))):
         return None
     plugin = data[slice(*_last(data, value, 9, 1, 1))]
     # TensorFlow 1 names the plugin only the first time that it writes a tag.
-    is_trace = plugin in _TRACE_PLUGINS or (not plugin and _names_a_device(data, content))
-    return content if is_trace else None
+    is_trace = plugin in _TRACE_PLUGINS or (not plugin and _names_a_device(data, strings[0]))
+    return strings[0] if is_trace else None
 
 
 def _event_traces(data: bytes, event: _Span) -> Iterator[tuple[_Span, Label]]:
-    """Only the way to a trace is walked: graphs, images and histograms are hopped over."""
-    step, wall_time, found = 0, 0.0, []
+    """Only the way to a trace is read, a level at a time: the rest is hopped over."""
+    step, wall_time, summaries, tagged = 0, 0.0, [], []
     for tag, start, end in fields(data, *event):
         if tag == 1 << 3 | I64:
             (wall_time,) = struct.unpack_from("<d", data, start)
         elif tag == 2 << 3 | VARINT:
             step = (read_varint(data, start, end)[0] ^ 1 << 63) - (1 << 63)
         elif tag == 5 << 3 | LEN:
-            for value in _children(data, (start, end), 1):
-                if trace := _summary_trace(data, value):
-                    found.append((value, trace))
+            summaries.append((start, end))
         elif tag == 8 << 3 | LEN:
-            found.append(((start, end), _last(data, (start, end), 2)))
-    for holder, trace in found:
+            tagged.append((start, end))
+    values = (value for summary in summaries for value in list(_children(data, summary, 1)))
+    found = [(value, trace) for value in values if (trace := _summary_trace(data, value))]
+    for holder, trace in [*found, *((each, _last(data, each, 2)) for each in tagged)]:
         start, end = _last(data, holder, 1)
         try:
-            label = step, data[start:end].decode(), wall_time
+            label = Label(step, data[start:end].decode(), wall_time)
         except UnicodeDecodeError:
             raise WireError(BAD_UTF8, start) from None
         yield trace, label
@@ -114,7 +114,10 @@ def _from_run_metadata(data: bytes, span: _Span) -> Any:
     return _stats(data, parts) if parts else None
 
 
-def _record(data: bytes, span: _Span, message: str, guess: bool) -> list[tuple[Any, Label | None]]:
+def traces_of(
+    data: bytes, span: _Span, message: str, guess: bool
+) -> list[tuple[Any, Label | None]]:
+    """Each StepStats of a record, or None for a RunMetadata without one. Raises WireError."""
     if message == "Event":
         return [(_from_run_metadata(data, at), label) for at, label in _event_traces(data, span)]
     is_run_metadata = message == "RunMetadata"
@@ -122,25 +125,3 @@ def _record(data: bytes, span: _Span, message: str, guess: bool) -> list[tuple[A
         return [(_from_run_metadata(data, span), None)]
     validate(_STEP_STATS, data, *span)
     return [(_stats(data, [span]), None)]
-
-
-def unpack(
-    data: bytes, records: tuple[int, int, int], framing: str, message: str, guess: bool
-) -> tuple[list[Trace], int, int, int, Fault | None]:
-    """Validates the traces in records that `frame` has checked, given as start, end and count.
-
-    `message` is "Event", "StepStats" or "RunMetadata". With `guess`, a record that is plainly the
-    other of the last two is read as such. Gives the traces, the position after the good records,
-    their count, how many RunMetadata had no StepStats, and the fault of the first bad record.
-    """
-    (at, end, count), traces, untimed = records, list[Trace](), 0
-    for record in range(count):
-        start, stop, after = payload(data, at, end, framing)
-        try:
-            found = _record(data, (start, stop), message, guess)
-        except WireError as error:
-            return traces, at, record, untimed, (error.flaw, error.at, after)
-        traces += [(stats, record, label) for stats, label in found if stats is not None]
-        untimed += sum(stats is None for stats, _ in found)
-        at = after
-    return traces, at, count, untimed, None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from tfwire._backend.pure.checksum import masked_crc
 from tfwire._errors import CUT, TOO_DEEP
@@ -58,19 +59,21 @@ def _check(data: bytes, at: int, framing: str, limit: int) -> tuple[int, int]:
     return (_GOOD if framing == "whole" or is_good(data, start, end) else BAD_PAYLOAD), size
 
 
-def frame(data: bytes, at: int, framing: str, limit: int, most: int) -> tuple[int, int, int, int]:
-    """Checks up to `most` records from `at`, each with a payload of at most `limit` bytes.
+class _Framed(NamedTuple):
+    end: int
+    records: int
+    stop: int
+    size: int
 
-    Gives the position after the good ones, their count, why the run stops, and the size of the
-    record at which it does, or the least that this can be.
-    """
+
+def frame(data: bytes, at: int, framing: str, limit: int, most: int) -> _Framed:
     count = 0
     while count < most and at < len(data):
         stop, size = _check(data, at, framing, limit)
         if stop != _GOOD:
-            return at, count, stop, size
+            return _Framed(at, count, stop, size)
         at, count = at + size, count + 1
-    return at, count, MORE, 1
+    return _Framed(at, count, MORE, 1)
 
 
 def find_header(data: bytes, at: int) -> int | None:

@@ -3,22 +3,35 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
-_COPY_WORD = re.compile(r"(?:MEMCPY|Memcpy)(?:\Z|Other\Z|[A-Z](?:to|2)[A-Z])")
+from tfwire._backend.pure.devices import Device, is_copy_word
+
 _LEADING_WORD = re.compile(r"\w+", re.ASCII)
 _EXECUTOR_OP = re.compile(r" = (\w+)\(", re.ASCII)
 _NODE_AND_OP = re.compile(r"([^: ]+):([A-Za-z_]\w*)(?:[ #:@]|\Z)", re.ASCII)
 _EDGE = re.compile(r"edge_[0-9]{1,18}_")
 _BRACKETED_SIZE = re.compile(r"\[([0-9]{1,18})(?:B|\.([0-9])MB)\]")
 _NUMBER = re.compile(r"[0-9]{1,18}(?![0-9])")
+_INPUT_OPS = ("IteratorGetNext", "MultiDeviceIteratorGetNext", "QueueDequeue")
+_COLLECTIVE_OPS = ("Collective", "Horovod", "Nccl")
 
-# A row's kind, graph node, op type, and bytes moved.
-Meaning = tuple[str, str | None, str | None, int | None]
+
+class Meaning(NamedTuple):
+    """The derived columns of one row."""
+
+    kind: str
+    name: str | None
+    op: str | None = None
+    transfer_bytes: int | None = None
+    category: str | None = None
+    inputs: str | None = None
 
 
-def is_copy_word(word: str) -> bool:
-    """`MEMCPYHtoD`, `MemcpyD2H`, `MEMCPYDtoHAsync` and the like, but no node named after memcpy."""
-    return _COPY_WORD.match(word) is not None
+def _category(op: str | None) -> str | None:
+    if op and op.startswith(_INPUT_OPS):
+        return "input"
+    return "collective" if op and op.startswith(_COLLECTIVE_OPS) else None
 
 
 def _producer(edge: str) -> str:
@@ -45,10 +58,10 @@ def _copy_size(label: str) -> int | None:
     return int(number[0]) if number else None
 
 
-def _traced(lane: str, node_name: str, label: str) -> Meaning:
+def _traced(role: str, node_name: str, label: str) -> Meaning:
     """A row from a tracer other than the executor."""
-    kind = lane
-    if lane == "gpu":
+    kind = role
+    if role == "gpu":
         word = _LEADING_WORD.match(label)
         says_copy = is_copy_word(node_name.rpartition(":")[2]) or (word and is_copy_word(word[0]))
         kind = "copy" if says_copy else "kernel"
@@ -58,17 +71,20 @@ def _traced(lane: str, node_name: str, label: str) -> Meaning:
         found = own
     name, op = found.groups() if found else (None if is_nameless else node_name, None)
     if kind == "copy":
-        return kind, name and _producer(name), op, _copy_size(label)
-    return kind, name, op, None
+        return Meaning(kind, name and _producer(name), op, _copy_size(label))
+    return Meaning(kind, name, op, None, _category(op) if kind == "kernel" else None)
 
 
-def meaning(lane: str, node_name: str, label: str) -> Meaning:
+def meaning(device: Device, node_name: str, label: str) -> Meaning:
     """Reads a row's name and label. What fits no pattern is None."""
-    if lane != "executor":
-        return _traced(lane, node_name, label)
+    if device.role != "executor":
+        return _traced(device.role, node_name, label)
     if node_name == "RecvTensor":
         head, found, _ = label.partition(" from ")
         name = _producer(head.rpartition(" ")[2]) if found else None
-        return "transfer", name, None, _bracketed_size(label)
-    op = _EXECUTOR_OP.search(label)
-    return "op", node_name, op[1] if op else None, None
+        return Meaning("transfer", name, None, _bracketed_size(label))
+    call = _EXECUTOR_OP.search(label)
+    op, inputs = call and call[1], label[call.end() : -1] if call and label[-1] == ")" else None
+    return Meaning(
+        "op", node_name, op, None, "launch" if device.launches else _category(op), inputs
+    )
