@@ -18,7 +18,10 @@ def names(directory):
 def assert_holds(directory, source, **options):
     """The files, read by pyarrow alone, are the source's tables and nothing more."""
     for table in TABLES:
-        assert stored(directory, table).equals(tfwire.scan(source, table, **options).to_arrow())
+        found = stored(directory, table)
+        assert found.equals(
+            tfwire.scan(source, table, **options).to_arrow().select(found.column_names)
+        )
     assert sorted(path.name for path in directory.iterdir() if path.name != "_lock") == sorted(
         TABLES
     )

@@ -47,7 +47,7 @@ def test_a_dataset_equals_its_sources_for_every_reader(tmp_path):
     for table in TABLES:
         expected = tfwire.scan(sources, table).to_arrow()
         assert tfwire.scan(out, table).to_arrow().equals(expected)
-        assert pl.read_parquet(out / table / "*.parquet").equals(pl.from_arrow(expected))
+        assert pl.read_parquet(out / table / "*.parquet").equals(pl.from_arrow(stored(out, table)))
         assert duckdb.sql(f"select count(*) from '{out}/{table}/*.parquet'").fetchall()[0] == (
             len(expected),
         )

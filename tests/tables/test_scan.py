@@ -16,7 +16,7 @@ from support.made_up import CPU, GPU, node, numbered, stats
 from support.running import NATIVE, python, salvage
 
 import tfwire
-from tfwire._engine import batches
+from tfwire._containers import extents
 
 TABLES = ["nodes", "outputs", "memory", "allocations"]
 EXPECTED = json.loads((DIALECTS / "expected.json").read_text())
@@ -52,6 +52,11 @@ def own_columns(table, row):
             "temp_bytes": row.memory_stats.temp_memory_size,
             "persistent_bytes": row.memory_stats.persistent_memory_size,
             "transfer_bytes": int(label[1:].split("B]")[0]) if is_transfer else None,
+            "run": ".",
+            "line": None,
+            "self_ns": done,
+            **dict.fromkeys(("category", "module", "hlo_op", "source_file", "source_line")),
+            **dict.fromkeys(("flops", "bytes_accessed", "correlation_id")),
         }
     for output in row.output if table == "outputs" else ():
         tensor, buffer = output.tensor_description, output.tensor_description.allocation_description
@@ -90,7 +95,7 @@ def rows_of(source, table="nodes", **options):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("table", TABLES)
 def test_tables_equal_values_from_googles_runtime(table, threads, monkeypatch):
-    monkeypatch.setattr(batches, "_TASK_BYTES", 50_000)
+    monkeypatch.setattr(extents, "EXTENT_BYTES", 50_000)
     paths, expected = [next(files.CONVNET.iterdir()), files.CLUSTER, files.RNN], []
     for path in paths:
         for record, step, tag, message in google_steps(path):
@@ -107,7 +112,8 @@ def test_tables_equal_values_from_googles_runtime(table, threads, monkeypatch):
                     "row": index,
                 }
                 expected += [
-                    key | {"node_name": row.node_name} | own for own in own_columns(table, row)
+                    key | {"node_name": row.node_name} | own | {"run": "."}
+                    for own in own_columns(table, row)
                 ]
     found = tfwire.scan(paths, table, threads=threads).to_arrow()
     found.validate(full=True)
@@ -316,6 +322,21 @@ def test_scan_agrees_with_read_on_damage(threads):
         assert reader.read_next_batch().num_rows == 1
         with pytest.raises(Exception, match=reason):
             reader.read_next_batch()
+
+
+def test_one_stream_may_be_dropped_while_another_is_pulled():
+    script = """
+        import sys, pyarrow, tfwire
+        data, stream = bytes.fromhex(sys.argv[1]), pyarrow.RecordBatchReader.from_stream
+        others = [stream(tfwire.scan(data))]
+        class Pipe:
+            chunks = [b"", data]
+            def read(self, size):
+                others.clear()
+                return self.chunks.pop()
+        print(len(stream(tfwire.scan(Pipe())).read_all()))
+    """
+    assert python(script, SMALL.hex()).stdout == "14\n"
 
 
 def test_a_pipe_is_scanned_once_and_queried_often():

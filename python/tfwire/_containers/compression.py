@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import islice, repeat
 from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._errors import ChecksumError, DecodeError, TruncatedError
 from tfwire._sources.window import Window
+from tfwire._threads import in_order
 
-ZLIB_WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _MAGICS = {
     "gzip": re.compile(rb"\x1f\x8b\x08"),
     # A frame, or a skippable one.
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
     "zlib": re.compile(rb"\x78[\x01\x5e\x9c\xda]"),
 }
-_INPUT_BYTES = 64 << 10
+_INPUT_BYTES = 256 << 10
+_AHEAD_BYTES = 1 << 20
 # An error discards the output of its call, so one call gives no more than a zstd block.
 _ZSTD_OUTPUT_BYTES = 128 << 10
 _TRIAL_BYTES = 256
@@ -46,43 +49,6 @@ def detect_compression(window: Window) -> str | None:
     return "zlib" if is_certain or (is_header and _inflates(window.peek(_TRIAL_BYTES))) else None
 
 
-class _Inflater:
-    """zlib's decompressor with the interface of zstd's, which keeps the output before an error."""
-
-    def __init__(self, codec: str) -> None:
-        self._inner = zlib.decompressobj(ZLIB_WINDOW_BITS[codec])
-        self._error: zlib.error | None = None
-        self.needs_input = True
-
-    def decompress(self, data: bytes, max_length: int) -> bytes:
-        if self._error:
-            raise ValueError(str(self._error).rpartition(": ")[2])
-        data, backup = self._inner.unconsumed_tail + data, self._inner.copy()
-        try:
-            out = self._inner.decompress(data, max_length)
-        except zlib.error as error:
-            self._error, self.needs_input = error, False
-            return self._salvage(backup, data, max_length)
-        self.needs_input = not self._inner.unconsumed_tail and len(out) < max_length
-        return out
-
-    @staticmethod
-    def _salvage(state: Any, data: bytes, max_length: int) -> bytes:
-        """The output of the longest start of `data` that raises no error, found by halving."""
-        out, low, high = b"", 0, len(data)
-        while high - low > 1:
-            middle = (low + high) // 2
-            try:
-                out, low = state.copy().decompress(data[:middle], max_length), middle
-            except zlib.error:
-                high = middle
-        return out
-
-    def __getattr__(self, name: str) -> Any:
-        """`eof` and `unused_data`."""
-        return False if self._error else getattr(self._inner, name)
-
-
 class Decompressor:
     """Reads the members of a compressed stream as one.
 
@@ -96,6 +62,9 @@ class Decompressor:
         self._member_offset = self._input_offset = 0
         self._error: str | None = None
         self.is_growing = False
+        # With this, a thread of its own keeps ahead of `read`.
+        self.works_ahead = False
+        self._ahead: Iterator[bytes] | None = None
 
     @property
     def failure(self) -> tuple[type[DecodeError], str] | None:
@@ -117,13 +86,33 @@ class Decompressor:
         return data
 
     def read(self, size: int) -> bytes:
+        if not self.works_ahead:
+            return self._read(size)
+        self._ahead = self._ahead or self._read_ahead()
+        if not (data := next(self._ahead)):
+            self._ahead = None
+        return data
+
+    def _read_ahead(self) -> Iterator[bytes]:
+        """The thread touches nothing after its first b"", so that `resume` may."""
+        chunks = iter(lambda: self._read(_AHEAD_BYTES), b"")
+
+        def gather(_: None) -> bytes:
+            # zstd gives a block at a time.
+            return b"".join(
+                islice(chunks, _AHEAD_BYTES // _ZSTD_OUTPUT_BYTES if self._codec == "zstd" else 1)
+            )
+
+        return in_order(gather, repeat(None), 1, ahead=3)
+
+    def _read(self, size: int) -> bytes:
         while self._error is None:
             data = b""
             if (not self._member or self._member.needs_input) and not (data := self._input()):
                 break
             if not self._member:
-                is_zstd, self._member_offset = self._codec == "zstd", self._input_offset
-                self._member = primitives.ZstdDecompressor() if is_zstd else _Inflater(self._codec)
+                self._member_offset = self._input_offset
+                self._member = primitives.Decompressor(self._codec)
             try:
                 limit = _ZSTD_OUTPUT_BYTES if self._codec == "zstd" else size
                 out: bytes = self._member.decompress(data, limit)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Protocol
 
 from tfwire._containers.options import Options
@@ -40,6 +41,9 @@ class Cutter:
         self.is_growing = False
         # Without this, there is no search for the end of a damaged stretch.
         self.recovers = options.skips_damage
+        self.run, self.limit = ".", options.max_record_bytes
+        # A file can be asked whether more follows. A pipe would keep the asker waiting.
+        self.is_file = False
 
     def pieces(self, until: int | None = None) -> Iterator[Piece]:
         """The pieces up to the end of what is there, or up to the record numbered `until`."""
@@ -48,11 +52,33 @@ class Cutter:
     def _error(self, kind: type[DecodeError], reason: str) -> DecodeError:
         return kind(reason, self._source, self.record, self._window.offset)
 
+    def block(
+        self,
+        data: bytes,
+        span: tuple[int, int, int],
+        record: int,
+        offset: int,
+        framing: str = "tfrecord",
+    ) -> Block:
+        """The records in `span`, which is a start, an end and their number."""
+        guess, source = self._options.message is None, self._source
+        return Block(data, *span, framing, self._message, guess, source, record, offset, self.run)
+
     def _block(self, data: bytes, span: tuple[int, int, int], framing: str, offset: int) -> Block:
-        """Counts the records in `span`, which is a start, an end and their number."""
-        guess, first = self._options.message is None, self.record
+        """The next block. This counts its records."""
         self.record += span[2]
-        return Block(data, *span, framing, self._message, guess, self._source, first, offset)
+        return self.block(data, span, self.record - span[2], offset, framing)
+
+    def _marking_alone(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
+        """The last pieces of a file. If they are its first too, and one record, that is marked."""
+        held: list[Piece] = []
+        for piece in pieces if self.is_file and not (self.record or self.is_growing) else ():
+            held.append(piece)
+            if self.record > 1:
+                break
+        if self.record == 1:
+            held = [p._replace(is_alone=True) if isinstance(p, Block) else p for p in held]
+        return chain(held, pieces)
 
     @property
     def _stream_failed(self) -> bool:

@@ -161,9 +161,11 @@ class DocumentCutter(Cutter):
             return None
         window.at += size
         if self._format == "binary":
-            return iter([self._block(data, (0, size, 1), "whole", offset)]) if size else None
-        self._line += data.count(b"\n")
-        return self._parsed(data, offset, line) if size else None
+            pieces: Iterator[Piece] = map(self._block, [data], [(0, size, 1)], ["whole"], [offset])
+        else:
+            self._line += data.count(b"\n")
+            pieces = self._parsed(data, offset, line)
+        return (self._marking_alone(pieces) if is_last else pieces) if size else None
 
     def _is_finished(self, data: bytes) -> bool:
         """Only a line of JSON shows that it is whole. The follower decides for the rest."""

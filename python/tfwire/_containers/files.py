@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import IO, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tfwire._containers import repeats
 from tfwire._containers.chrome import ChromeCutter
@@ -22,6 +22,11 @@ from tfwire._sources.kinds import Buffer, File, Stream
 from tfwire._sources.window import FileWindow, Window
 
 _T = TypeVar("_T")
+if TYPE_CHECKING:
+    from tfwire._containers.extents import Extent
+
+# A smaller file is read before threads would have started.
+_UNSHARED_BYTES = 256 << 10
 _CUTTERS: dict[str, type[Cutter]] = {
     "events": TfRecordCutter,
     "tfrecord": TfRecordCutter,
@@ -107,6 +112,8 @@ class TraceFile:
         cutter = _CUTTERS.get(layout.format, DocumentCutter)
         self.cutter = cutter(source.name, self.window, self._stream, layout, options)
         self.cutter.record = record
+        if isinstance(source, File):
+            self.cutter.run, self.cutter.is_file = source.run, source.is_rereadable
         self.set_growing(is_growing)
 
     @property
@@ -162,6 +169,19 @@ class TraceFile:
         self.cutter.is_growing = is_growing
         if self._decompressor:
             self._decompressor.is_growing = is_growing
+
+    def shared_pieces(self, threads: int) -> Iterator[Piece | Extent]:
+        """The pieces of a file that is not growing, for threads that share the reading."""
+        raw, cutter = self.raw, self.cutter
+        if threads > 1 and isinstance(raw, FileWindow) and raw.may_hold(_UNSHARED_BYTES):
+            raw.threads = threads
+            if self._decompressor:
+                self._decompressor.works_ahead = True
+            elif isinstance(cutter, TfRecordCutter) and raw.reads_anywhere:
+                from tfwire._containers.extents import delegated
+
+                return delegated(cutter, raw)
+        return cutter.pieces()
 
     def reopen(self) -> None:
         """Opens a closed local file again, or whatever now has its name."""

@@ -24,6 +24,9 @@ class Block(NamedTuple):
     # The number of the first record, and its offset in the file.
     record: int
     offset: int
+    run: str = "."
+    # Whether this is the only record of its file.
+    is_alone: bool = False
 
 
 class Damage(NamedTuple):

@@ -36,8 +36,10 @@ class _RecordCutter(Cutter):
         return self._wasted > _SPARE_CHECK_BYTES + 4 * self._window.offset
 
     def _frame(self, most: int) -> tuple[int, int, int, int]:
-        window, limit = self._window, self._options.max_record_bytes
-        return primitives.frame(window.data, window.at, self._framing, limit, most)
+        found = primitives.frame(
+            self._window.data, self._window.at, self._framing, self.limit, most
+        )
+        return found.end, found.records, found.stop, found.size
 
     def _explain(self, stop: int) -> tuple[type[DecodeError], str]:
         raise NotImplementedError
@@ -64,7 +66,9 @@ class _RecordCutter(Cutter):
             if count:
                 yield from filter(None, [lost])
                 start, offset, window.at, lost = window.at, window.offset, end, None
-                yield self._block(window.data, (start, end, count), self._framing, offset)
+                block = self._block(window.data, (start, end, count), self._framing, offset)
+                is_only = self.record == 1 and self.is_file and not self.is_growing
+                yield block._replace(is_alone=True) if is_only and window.is_spent() else block
                 if stop != MORE or self.record == until:
                     continue
             if stop == MORE and window.may_hold(size) and window.fill(size):
@@ -185,10 +189,8 @@ class DelimitedCutter(_RecordCutter):
             return False
         self._wasted += length
         window.fill(size)
-        _, count, stop, _ = primitives.frame(
-            window.data, window.at + ahead, self._framing, 1 << 31, 2
-        )
-        return count > 0 and stop != BAD_PAYLOAD
+        found = primitives.frame(window.data, window.at + ahead, self._framing, 1 << 31, 2)
+        return found.records > 0 and found.stop != BAD_PAYLOAD
 
     def _skip(self, stop: int, size: int) -> bool:
         window = self._window

@@ -36,11 +36,7 @@ def is_derived(file: TraceFile) -> bool:
 def _steps(file: TraceFile) -> Iterator[Any]:
     for piece in file.cutter.pieces():
         if isinstance(piece, Block) and piece.message in ("Event", *TRACE_MESSAGES):
-            span = piece.start, piece.end, piece.records
-            unpacked = primitives.unpack(
-                piece.data, span, piece.framing, piece.message, piece.guess
-            )
-            yield from (trace[0] for trace in unpacked[0])
+            yield from primitives.unpack(piece, 1).messages()
 
 
 def _marks(stats: Any, rows: int | None) -> Iterator[_Mark]:

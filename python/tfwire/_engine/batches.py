@@ -2,130 +2,83 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
 
-from tfwire._backend import NAME, primitives
-from tfwire._containers.pieces import Block, Damage, Loss, Piece, Reporter
-from tfwire._formats.steps import Step
-from tfwire._formats.stepstats import unpack
-from tfwire._formats.units import Batch, Selections
+from tfwire._backend import NAME
+from tfwire._containers.joining import joined
+from tfwire._containers.pieces import Block, Loss, Piece, Reporter
+from tfwire._formats.planning import plan
+from tfwire._formats.units import Batch, Unit
+from tfwire._schema.columns import Request, Selections
+from tfwire._threads import cores, in_order
 
-# A task's bytes are still in the cache when its columns are filled.
-_TASK_BYTES = 512 << 10
-_TASK_RECORDS = 8192
-# Past this much waiting input, no more is read ahead than the threads need.
-_AHEAD_BYTES = 32 << 20
-# The rest of a huge step is left for the consumer to pull, which bounds memory.
+if TYPE_CHECKING:
+    from tfwire._containers.extents import Extent
+
+# A worker makes this many batches of each table. The rest of a unit that gives far more than it
+# holds is left for the consumer to pull, which bounds memory.
 _EAGER_BATCHES = 2
-# One thread reads and checksums for all, and cannot feed more.
-_MOST_THREADS = 8
-_Task = list[Block] | Loss
-_Result = list[Iterator[Batch] | Loss]
+# Starting threads takes longer than decoding this much.
+_UNTHREADED_BYTES = 256 << 10
 
 
 def default_threads() -> int:
     """One for the pure back end, which holds the GIL."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS) if NAME == "native" else 1
+    return cores() if NAME == "native" else 1
 
 
-def _tasks(pieces: Iterable[Piece]) -> Iterator[_Task]:
-    blocks: list[Block] = []
-    size = records = 0
-    try:
-        for piece in pieces:
-            follows = isinstance(piece, Block) and blocks and _continues(blocks[-1], piece)
-            if blocks and not follows:
-                yield blocks
-                blocks, size, records = [], 0, 0
-            if not isinstance(piece, Block):
-                yield piece
-                continue
-            blocks.append(piece)
-            size, records = size + len(piece.data), records + piece.records
-            if size >= _TASK_BYTES or records >= _TASK_RECORDS:
-                yield blocks
-                blocks, size, records = [], 0, 0
-    except Exception:
-        # What came before an error is given before it.
-        yield blocks
-        raise
-    yield blocks
+def _load(extent: Extent, request: Request) -> Iterator[Batch | Loss]:
+    if block := extent.load():
+        for unit in plan(block, request, 1):
+            yield from unit.decode()
 
 
-def _continues(previous: Block, block: Block) -> bool:
-    return previous.source == block.source and previous.record < block.record
-
-
-def _batches(steps: list[Step], selections: Selections) -> Iterator[Iterator[Batch]]:
-    for table, names in selections.items() if steps else ():
-        batches = _named(table, primitives.Tabulator(table, names, steps[0].source, steps))
-        yield chain(list(islice(batches, _EAGER_BATCHES)), batches)
-
-
-def _named(table: str, batches: Iterator[Any]) -> Iterator[Batch]:
-    return ((table, batch) for batch in batches)
-
-
-def _run(task: _Task, selections: Selections) -> _Result:
-    if not isinstance(task, list):
-        return [task]
-    results: _Result = []
-    steps: list[Step] = []
-    for unpacked in chain.from_iterable(map(unpack, task)):
-        if isinstance(unpacked, Damage):
-            results += [*_batches(steps, selections), unpacked]
-            steps = []
+def _units(pieces: Iterable[Piece | Extent], request: Request, threads: int) -> Iterator[Unit]:
+    for piece in joined(pieces):
+        if isinstance(piece, Block):
+            yield from plan(piece, request, threads)
+        elif isinstance(piece, Loss):
+            yield Unit(0, [piece].__iter__)
         else:
-            steps += unpacked.steps
-    return [*results, *_batches(steps, selections)]
+            yield Unit(piece.size, partial(_load, piece, request))
 
 
-def _run_on_threads(
-    tasks: Iterator[_Task], selections: Selections, threads: int
-) -> Iterator[_Result]:
-    """The threads last as long as this generator. A global pool would hang after a fork."""
-    from concurrent.futures import Future, ThreadPoolExecutor
+def _decoded(
+    units: Iterator[Unit], request: Request, threads: int
+) -> Iterator[Iterator[Batch | Loss]]:
+    def begin(unit: Unit) -> Iterator[Batch | Loss]:
+        items = unit.decode()
+        return chain(list(islice(items, _EAGER_BATCHES * len(request.fields) + 1)), items)
 
-    pool = ThreadPoolExecutor(threads, "tfwire")
-    pending: deque[tuple[Future[_Result], int]] = deque()
-    failure = None
-    try:
-        while True:
-            try:
-                task = next(tasks)
-            except Exception as error:
-                failure = None if isinstance(error, StopIteration) else error
-                break
-            size = sum(len(block.data) for block in task) if isinstance(task, list) else 0
-            pending.append((pool.submit(_run, task, selections), size))
-            is_heavy = sum(size for _, size in pending) > _AHEAD_BYTES
-            while len(pending) > (threads - 1 if is_heavy else threads + 1):
-                yield pending.popleft()[0].result()
-        while pending:
-            yield pending.popleft()[0].result()
-    finally:
-        # No wait: a consumer may drop the stream on any thread, or in a forked child.
-        pool.shutdown(wait=False, cancel_futures=True)
-    if failure:
-        raise failure
+    size = 0
+    for unit in units:
+        size += unit.size
+        if threads > 1 and size > _UNTHREADED_BYTES:
+            rest = chain([unit], units)
+            del unit
+            yield from in_order(begin, rest, threads, attrgetter("size"), threads + 1)
+            return
+        yield unit.decode()
 
 
 def tabulate(
-    pieces: Iterable[Piece], selections: Selections, reporter: Reporter, threads: int
+    pieces: Iterable[Piece | Extent],
+    selections: Selections,
+    reporter: Reporter,
+    threads: int,
+    names: Any = None,
 ) -> Iterator[Batch]:
-    """The batches of each table are in file order, and each has rows of one source only."""
-    tasks = _tasks(pieces)
-    if threads > 1:
-        results = _run_on_threads(tasks, selections, threads)
-    else:
-        results = (_run(task, selections) for task in tasks)
-    for item in chain.from_iterable(results):
-        if isinstance(item, Loss):
-            reporter.report(item)
+    """The batches of each table are in file order, and each has rows of one source only.
+
+    With `names`, they are numbers, as `Request` says.
+    """
+    request = Request.of(selections, names)
+    for item in chain.from_iterable(_decoded(_units(pieces, request, threads), request, threads)):
+        if isinstance(item, Batch):
+            yield item
         else:
-            yield from item
+            reporter.report(item)

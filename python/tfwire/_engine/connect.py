@@ -24,7 +24,7 @@ def connect(
     on_damage: OnDamage = "raise",
     max_record_bytes: int = MAX_MESSAGE_BYTES,
 ) -> Any:
-    """A DuckDB connection with the views `nodes`, `outputs`, `memory` and `allocations`.
+    """A DuckDB connection with a view of each table of `scan`.
 
     Each query streams the source again; `create table t as from nodes` keeps a copy. The
     arguments are those of `scan`.

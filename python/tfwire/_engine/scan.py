@@ -11,16 +11,16 @@ from tfwire._backend import primitives
 from tfwire._containers.options import Format, OnDamage, Options, one_of
 from tfwire._containers.pieces import Reporter
 from tfwire._engine.batches import default_threads, tabulate
-from tfwire._engine.streaming import Progress, stream_pieces
+from tfwire._engine.streaming import Progress, stream_work
 from tfwire._extras import require
 from tfwire._formats import dataset
 from tfwire._formats.recognition import expand
-from tfwire._formats.units import Batch, Selections
-from tfwire._schema.columns import TABLES, arrow_reader, arrow_schema
+from tfwire._formats.units import Batch
+from tfwire._schema.columns import TABLES, Request, Selections, arrow_reader, arrow_schema, typed
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.kinds import Dataset, Source, SourceLike
 
-Table = Literal["nodes", "outputs", "memory", "allocations"]
+Table = Literal["nodes", "outputs", "memory", "allocations", "steps", "stats"]
 
 
 def select(table: str, columns: Iterable[str] | None) -> list[str]:
@@ -46,16 +46,18 @@ def source_batches(
     reporter: Reporter,
     threads: int | None = None,
     progress: Progress | None = None,
+    names: Any = None,
 ) -> Iterator[Batch]:
     """The batches of traces and of datasets, reading each source once."""
     for is_dataset, group in groupby(sources, lambda source: isinstance(source, Dataset)):
         alike = list(group)
         if not is_dataset:
-            pieces = stream_pieces(alike, options, progress)
-            yield from tabulate(pieces, selections, reporter, checked_threads(threads))
+            count = checked_threads(threads)
+            pieces = stream_work(alike, options, count, progress)
+            yield from tabulate(pieces, selections, reporter, count, names)
         for source in alike:
             if isinstance(source, Dataset):
-                yield from dataset.dataset_batches(source, selections, reporter)
+                yield from dataset.dataset_batches(source, Request.of(selections, names), reporter)
 
 
 def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
@@ -99,7 +101,7 @@ class Scan:
     def _export(self, batches: Iterator[Any]) -> Any:
         if any(isinstance(source, Dataset) for source in self._sources):
             return arrow_reader(self._names, batches).__arrow_c_stream__()
-        return primitives.export_stream(self._table, self._names, batches)
+        return primitives.export_stream(self._table, typed(self._names), batches)
 
     @property
     def schema(self) -> Any:
@@ -151,9 +153,9 @@ def scan(
 
     Args:
         source: As for `read`, or a directory that `tfwire ingest` wrote.
-        table: "nodes", "outputs", "memory" or "allocations".
+        table: "nodes", "outputs", "memory", "allocations", "steps" or "stats".
         columns: The columns, in the order wanted. All by default.
-        threads: By default, one per core, up to 8.
+        threads: By default, one per core.
         format, message, on_damage, max_record_bytes: As for `read`.
     """
     options = Options.checked(format, message, on_damage, max_record_bytes)

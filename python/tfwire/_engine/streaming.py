@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from tfwire._containers.files import Opener, TraceFile, pieces_of
 from tfwire._containers.options import Options
@@ -12,8 +13,12 @@ from tfwire._errors import FormatError
 from tfwire._formats.stepstats import message_blocks
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source
 
+if TYPE_CHECKING:
+    from tfwire._containers.extents import Extent
+
 # Is told how many more bytes of the sources have been read, before decompression.
 Progress = Callable[[int], None]
+_Item = TypeVar("_Item")
 
 
 def size_of(source: Source) -> int | None:
@@ -31,8 +36,8 @@ def refuse_dataset(source: Dataset) -> FormatError:
 
 
 def with_progress(
-    file: TraceFile, pieces: Iterable[Piece], progress: Progress | None
-) -> Iterator[Piece]:
+    file: TraceFile, pieces: Iterable[_Item], progress: Progress | None
+) -> Iterator[_Item]:
     """The same pieces, reporting the bytes behind them."""
     reported = 0
     for piece in pieces:
@@ -42,9 +47,12 @@ def with_progress(
         yield piece
 
 
-def stream_pieces(
-    sources: Iterable[Source], options: Options, progress: Progress | None = None
-) -> Iterator[Piece]:
+def _stream(
+    sources: Iterable[Source],
+    options: Options,
+    progress: Progress | None,
+    cut: Callable[[TraceFile], Iterable[_Item]],
+) -> Iterator[Piece | _Item]:
     """Only one file is open at a time."""
     opener = Opener(options)
     for source in sources:
@@ -53,9 +61,24 @@ def stream_pieces(
         if isinstance(source, Messages):
             yield from message_blocks(source)
         elif isinstance(opened := opener.open(source), TraceFile):
-            yield from with_progress(opened, pieces_of(opened), progress)
+            with opened:
+                yield from with_progress(opened, cut(opened), progress)
         else:
             yield from pieces_of(opened)
             if progress:
                 progress(size_of(source) or 0)
     opener.finish()
+
+
+def stream_pieces(
+    sources: Iterable[Source], options: Options, progress: Progress | None = None
+) -> Iterator[Piece]:
+    """Everything is read on the calling thread."""
+    return _stream(sources, options, progress, lambda file: file.cutter.pieces())
+
+
+def stream_work(
+    sources: Iterable[Source], options: Options, threads: int, progress: Progress | None = None
+) -> Iterator[Piece | Extent]:
+    """As `stream_pieces`, but for a `tabulate` on as many threads, which then share the reading."""
+    return _stream(sources, options, progress, lambda file: file.shared_pieces(threads))

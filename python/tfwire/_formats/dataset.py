@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 from tfwire._containers.pieces import Damage, Reporter
 from tfwire._errors import DecodeError, FormatError
 from tfwire._extras import require
-from tfwire._formats.units import Batch, Selections
+from tfwire._formats.units import Batch
+from tfwire._schema.columns import Request
 from tfwire._sources.kinds import Dataset, File, Folder
 
 FORMAT_VERSION = 1
@@ -111,10 +112,15 @@ def part_batches(file: File, names: Sequence[str], reporter: Reporter) -> Iterat
         reporter.report(Damage(error, file.status()[0] or 0))
 
 
-def dataset_batches(
-    dataset: Dataset, selections: Selections, reporter: Reporter
-) -> Iterator[Batch]:
-    """All of one table, and then all of the next."""
-    for table, names in selections.items():
-        for file in part_files(dataset, table):
-            yield from ((table, batch) for batch in part_batches(file, names, reporter))
+def dataset_batches(dataset: Dataset, request: Request, reporter: Reporter) -> Iterator[Batch]:
+    """The wanted tables of one part, and then of the next."""
+    from tfwire._formats import stored_columns
+
+    tables = ["nodes", *(table for table in request.fields if table in stored_columns.VERSION_1)]
+    for files in zip(*(part_files(dataset, table) for table in tables), strict=True):
+        part = dict(zip(tables, files, strict=True))
+
+        def read(table: str, names: Sequence[str], part: dict[str, File] = part) -> Iterator[Any]:
+            return part_batches(part[table], names, reporter)
+
+        yield from stored_columns.version_1_batches(read, request)

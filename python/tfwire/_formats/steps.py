@@ -11,8 +11,9 @@ from tfwire._messages.classes import StepStats
 class Step:
     """One StepStats, and where it came from.
 
-    `record` counts every record of the file `source` from 0. In an event file, `step`, `tag` and
-    `wall_time` are the event's. Elsewhere `step` equals `record`, and the other two are None.
+    `record` counts every record of the file `source` from 0. `tag` and `wall_time` are the
+    event's, or None. `step` is the event's; failing that, the number in its tag, or in the name of
+    a file of one step; failing that, `record`. `run` is the file's folder below the source.
     """
 
     stats: StepStats
@@ -21,3 +22,4 @@ class Step:
     wall_time: float | None
     source: str
     record: int
+    run: str = "."

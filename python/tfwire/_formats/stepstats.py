@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, Piece, Reporter
 from tfwire._errors import CUT, TruncatedError, invalid
+from tfwire._formats import numbering
 from tfwire._formats.steps import Step
 from tfwire._messages.readable import type_name
 from tfwire._schema import wire
 from tfwire._sources.kinds import Messages
+
+if TYPE_CHECKING:
+    from tfwire._backend.seam import Fault, Label, Traces
 
 
 class Unpacked(NamedTuple):
@@ -24,37 +29,85 @@ class Unpacked(NamedTuple):
     span: slice
 
 
-def _damage(block: Block, at: int, record: int, fault: tuple[int, int, int]) -> Damage:
-    flaw, position, after = fault
-    error = invalid(block.message, flaw, position)
-    kind, reason = type(error), f"{error.reason}, {position - at} bytes into the record"
-    if block.framing == "whole" and flaw == CUT:
+class Origin(NamedTuple):
+    """Where some traces came from."""
+
+    source: str
+    run: str
+    # The number of the first record that was unpacked.
+    record: int
+    # Each trace's step. If this is empty, a step has its record's number.
+    steps: list[int]
+
+
+class GoodRecords(NamedTuple):
+    """Validated records that follow one another, and the steps in them."""
+
+    traces: Traces
+    origin: Origin
+    # In an event file, each trace's label.
+    labels: Sequence[Label]
+    # How each of `origin.steps` was found.
+    rules: list[str]
+    # The records, with their framing, in the block's data.
+    span: slice
+
+
+def _damage(block: Block, fault: Fault) -> Damage:
+    """The loss of a block's first record."""
+    at, error = block.start, invalid(block.message, fault.flaw, fault.at)
+    kind, reason = type(error), f"{error.reason}, {fault.at - at} bytes into the record"
+    if block.framing == "whole" and fault.flaw == CUT:
         # The file was cut only if the field that runs past the end is at the top level.
-        ends = [at, *(end for _, _, end in wire.sound_fields(block.data, at, after))]
-        if ends[-1] == position:
+        ends = [at, *(end for _, _, end in wire.sound_fields(block.data, at, fault.after))]
+        if ends[-1] == fault.at:
             kind, reason = TruncatedError, "the file ends inside its message"
-    return Damage(kind(reason, block.source, record, block.offset + at - block.start), after - at)
+    return Damage(kind(reason, block.source, block.record, block.offset), fault.after - at)
+
+
+def _numbered(block: Block, traces: Traces) -> GoodRecords:
+    labels = traces.labels()
+    found = [numbering.of_event(label.step, label.tag) for label in labels]
+    if block.is_alone and not labels and (step := numbering.in_file_name(block.source)) is not None:
+        found = [(step, "file name")] * len(traces)
+    origin = Origin(block.source, block.run, block.record, [step for step, _ in found])
+    rules = [rule for _, rule in found]
+    return GoodRecords(traces, origin, labels, rules, slice(block.start, traces.end))
+
+
+def _after(block: Block, at: int, count: int) -> Block:
+    offset, left = block.offset + at - block.start, block.records - count
+    return block._replace(start=at, records=left, record=block.record + count, offset=offset)
+
+
+def validate(block: Block, threads: int = 1) -> Iterator[GoodRecords | Damage]:
+    """A record that holds a bad message is lost alone."""
+    while block.records:
+        traces = primitives.unpack(block, threads)
+        yield _numbered(block, traces)
+        if not (fault := traces.fault):
+            return
+        block = _after(block, traces.end, traces.count)
+        yield _damage(block, fault)
+        block = _after(block, fault.after, 1)
+
+
+def _steps(good: GoodRecords) -> list[Step]:
+    source, run, first, numbers = good.origin
+    records = good.traces.records(first)
+    tags, times = [each.tag for each in good.labels], [each.wall_time for each in good.labels]
+    labels = (tags, times) if tags else (repeat(None), repeat(None))
+    place = repeat(source), records, repeat(run)
+    return list(map(Step, good.traces.messages(), numbers or records, *labels, *place))
 
 
 def unpack(block: Block) -> Iterator[Unpacked | Damage]:
-    """A record that holds a bad message is lost alone."""
-    data, at, end, left, framing, message, guess, source, first, _ = block
-    while left:
-        start = at
-        traces, at, count, untimed, fault = primitives.unpack(
-            data, (at, end, left), framing, message, guess
-        )
-        steps = [
-            Step(stats, *label, source, first + index)
-            if label
-            else Step(stats, first + index, None, None, source, first + index)
-            for stats, index, label in traces
-        ]
-        yield Unpacked(steps, untimed, slice(start, at))
-        first, left = first + count, left - count
-        if fault:
-            yield _damage(block, at, first, fault)
-            at, first, left = fault[2], first + 1, left - 1
+    """The steps of a block as objects."""
+    for found in validate(block):
+        if isinstance(found, Damage):
+            yield found
+        else:
+            yield Unpacked(_steps(found), found.traces.untimed, found.span)
 
 
 def good_runs(pieces: Iterable[Piece], reporter: Reporter) -> Iterator[tuple[Block, Unpacked]]:

@@ -1,9 +1,27 @@
-"""What a format gives to the engine."""
+"""The seam between a format and the engine.
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+A format plans units for a block, and the engine decodes them on its threads. Taken in order, the
+units of a source give each table's rows step by step. A batch of `steps` comes after every row of
+its steps, and before any row of a later one, and its `rows` counts each step's rows of `nodes`.
+"""
 
-# The columns that are wanted of each table.
-Selections = Mapping[str, Sequence[str]]
-# A table's name and a batch of it, which has `to_pydict` and `__arrow_c_array__`.
-Batch = tuple[str, Any]
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from tfwire._containers.pieces import Loss
+
+
+class Batch(NamedTuple):
+    """Some rows of a table, in the form that the `Request` asked for."""
+
+    table: str
+    rows: Any
+
+
+class Unit(NamedTuple):
+    """Work that can be done on any thread. It holds about `size` bytes of input."""
+
+    size: int
+    decode: Callable[[], Iterator[Batch | Loss]]

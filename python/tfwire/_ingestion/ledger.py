@@ -12,8 +12,8 @@ from pathlib import Path
 from tfwire._containers.pieces import Reporter, warn
 from tfwire._extras import require
 from tfwire._formats.dataset import FIRST_PART, PART_NAME, Part, open_parquet, part_name
+from tfwire._formats.stored_columns import VERSION_1 as TABLES
 from tfwire._ingestion.parts import Staged, Stager
-from tfwire._schema.columns import TABLES
 from tfwire._sources.kinds import File, printable
 
 # `nodes` is put in place last and removed first.

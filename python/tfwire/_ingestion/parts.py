@@ -16,7 +16,8 @@ from tfwire._containers.splits import SPLIT_BYTES
 from tfwire._engine.batches import tabulate
 from tfwire._extras import require
 from tfwire._formats.dataset import FORMAT_VERSION, VERSION_KEY, Part
-from tfwire._schema.columns import TABLES, TEXT_COLUMNS, arrow_schema
+from tfwire._formats.stored_columns import VERSION_1 as TABLES
+from tfwire._schema.columns import TEXT_COLUMNS, arrow_schema
 
 _ROW_GROUP_BYTES = 8 << 20
 _DELTA_COLUMNS = ("row", "start_ns", "scheduled_ns", "time_ns")

@@ -39,7 +39,7 @@ def _codec(head: bytes) -> str | None:
 def _unzstd(file: IO[bytes]) -> Iterator[bytes]:
     frame, data = None, b""
     while (frame and not frame.needs_input) or data or (data := file.read(_CHUNK_BYTES)):
-        frame = frame or primitives.ZstdDecompressor()
+        frame = frame or primitives.Decompressor("zstd")
         yield frame.decompress(data, _CHUNK_BYTES)
         frame, data = (None, frame.unused_data) if frame.eof else (frame, b"")
     if frame:

@@ -7,11 +7,14 @@ import os
 from collections.abc import Callable
 from typing import IO
 
+from tfwire._threads import in_order
+
 CHUNK_BYTES = 256 << 10
 # No single read from a pipe is sized by what a header claims.
 _LARGEST_READ = 4 << 20
 # Enough to hold the next record's header, which then sizes the next read.
 _LOOKAHEAD_BYTES = 32
+_SHARED_READ = 8 << 20
 
 
 class Window:
@@ -58,6 +61,10 @@ class Window:
         """False if the stream is known to end within `count` bytes."""
         return True
 
+    def is_spent(self) -> bool:
+        """Whether the stream ends here."""
+        return not (self.surely_holds(1) or self.fill(1))
+
     def surely_holds(self, count: int) -> bool:
         """True if the stream is known to have `count` more bytes."""
         return count <= self.available
@@ -83,12 +90,31 @@ class Window:
         return False
 
 
+def _read_on_threads(descriptor: int, offset: int, size: int, threads: int) -> bytes:
+    """Faulting in the pages takes most of the time. BytesIO lends its bytes without a copy."""
+    buffer, starts = io.BytesIO(bytes(size)), range(0, size, _SHARED_READ)
+    with buffer.getbuffer() as view:
+
+        def read(at: int) -> int:
+            with view[at : at + _SHARED_READ] as part:
+                return at + os.preadv(descriptor, [part], offset + at)
+
+        ends = list(in_order(read, starts, threads))
+    # The file may have shrunk.
+    buffer.truncate(
+        next((e for e, at in zip(ends, starts, strict=True) if e < at + _SHARED_READ), size)
+    )
+    return buffer.getvalue()
+
+
 class FileWindow(Window):
     """A window on a local file. It reads a record's start again, which is cheaper than a join."""
 
     def __init__(self, file: IO[bytes], offset: int = 0) -> None:
         super().__init__(file.read, offset)
         self.file = file
+        # How many threads may share the reading of a huge record.
+        self.threads = 1
 
     def _left(self) -> int:
         return self.file.seek(0, os.SEEK_END) - self.offset
@@ -101,15 +127,33 @@ class FileWindow(Window):
     def abandon(self) -> None:
         self.rewind(self.offset + self._left())
 
+    @property
+    def reads_anywhere(self) -> bool:
+        """Whether threads, and a forked child, can read without moving one another's position."""
+        return isinstance(self.file, io.FileIO) and hasattr(os, "preadv")
+
+    def _read_here(self, size: int) -> bytes:
+        if self.reads_anywhere and size > _SHARED_READ and self.threads > 1:
+            return _read_on_threads(self.file.fileno(), self.offset, size, self.threads)
+        data = b""
+        # Linux gives a little under 2 GiB at most.
+        while len(data) < size and (
+            more := self._read_at(self.offset + len(data), size - len(data))
+        ):
+            data += more
+        return data
+
+    def _read_at(self, offset: int, size: int) -> bytes:
+        if self.reads_anywhere:
+            return os.pread(self.file.fileno(), size, offset)
+        self.file.seek(offset)
+        return self.file.read(size)
+
     def fill(self, count: int) -> bool:
         if self.available < count and (left := self._left()) > self.available:
             size = min(max(count + _LOOKAHEAD_BYTES, CHUNK_BYTES), left)
             self.rewind(self.offset)
-            self.file.seek(self.offset)
-            self.data = self.file.read(size)
-            # Linux gives a little under 2 GiB at most.
-            while len(self.data) < size and (more := self.file.read(size - len(self.data))):
-                self.data += more
+            self.data = self._read_here(size)
         return self.available >= count
 
     def rewind(self, offset: int) -> bool:

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import IO, Any, Literal, Self, get_args
 
 from tfwire._backend import primitives
-from tfwire._containers.compression import ZLIB_WINDOW_BITS
 from tfwire._containers.options import FORMATS, Format, message_name, one_of
 from tfwire._formats.steps import Step
 from tfwire._messages.classes import Event, RunMetadata, StepStats
 from tfwire._messages.readable import as_message, type_name
-from tfwire._schema.records import TRACE_MESSAGES
+from tfwire._schema.records import TRACE_MESSAGES, ZLIB_WINDOW_BITS
 from tfwire._schema.wire import write_varint
 
 Compression = Literal["gzip", "zlib", "zstd", "none"]

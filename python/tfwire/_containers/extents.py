@@ -1,0 +1,128 @@
+"""Lets workers read and checksum their own ranges of a local TFRecord file.
+
+The planner only looks for headers, and trusts that whole, good records lie between them. Each
+worker checks that, and learns from the one before it which record it begins with. At the first
+range that is not so, all later ones come to nothing, and the cutter takes over there. So damage is
+found, worded and passed in one place, whatever the number of threads.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from tfwire._backend import primitives
+from tfwire._containers.pieces import Block, Piece
+from tfwire._containers.records import TfRecordCutter
+from tfwire._schema.records import FOOTER_BYTES, HEADER_BYTES
+from tfwire._sources.window import FileWindow
+
+# A range's bytes are still in the cache when its columns are filled.
+EXTENT_BYTES = 1 << 20
+# A larger record is left to the cutter, and then shared among the threads.
+_LONGEST_BYTES = 8 << 20
+# Where records are smaller than this, searching for a header is quicker than hopping to it.
+_HOP_BYTES = 16 << 10
+
+
+class _Reached(NamedTuple):
+    """How far the ranges so far were sound, and whether all of them were."""
+
+    offset: int
+    record: int
+    is_sound: bool = True
+
+
+class Extent:
+    """A range of a file. `load` must be called on extents in their order, on any threads."""
+
+    def __init__(
+        self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Future[_Reached]
+    ) -> None:
+        self._cutter, self._window, self._before = cutter, window, before
+        self._offset, self.size = span.start, len(span)
+        self.reached: Future[_Reached] = Future()
+
+    def load(self) -> Block | None:
+        """The records, if they and all before them are good."""
+        data, count = b"", 0
+        try:
+            data = os.pread(self._window.file.fileno(), self.size, self._offset)
+            framed = primitives.frame(data, 0, "tfrecord", self._cutter.limit, sys.maxsize)
+            count = framed.records if framed.end == self.size else 0
+        except (OSError, ValueError):
+            pass  # The cutter will meet it again, and raise it in its place.
+        finally:
+            before = self._before.result()
+            is_sound = before.is_sound and count > 0
+            after = _Reached(self._offset + self.size, before.record + count)
+            self.reached.set_result(after if is_sound else before._replace(is_sound=False))
+        span = 0, self.size, count
+        return self._cutter.block(data, span, before.record, self._offset) if is_sound else None
+
+
+def _find_header(descriptor: int, offset: int, limit: int) -> int | None:
+    size = _HOP_BYTES
+    while offset < limit and len(data := os.pread(descriptor, size, offset)) >= HEADER_BYTES:
+        if (found := primitives.find_header(data, 0)) is not None:
+            return offset + found
+        offset, size = offset + len(data) - HEADER_BYTES + 1, 2 * size
+    return None
+
+
+def _end(descriptor: int, start: int, file_size: int) -> int:
+    """Where a range from `start` seems to end between records. It may be empty."""
+    end, small = start, 0
+    while end - start < EXTENT_BYTES and end < file_size:
+        header = os.pread(descriptor, HEADER_BYTES, end)
+        size = HEADER_BYTES + int.from_bytes(header[:8], "little") + FOOTER_BYTES
+        if size > _LONGEST_BYTES or end + size > file_size:
+            break
+        end, small = end + size, small + 1 if size < _HOP_BYTES else 0
+        if small > 3:
+            target = max(start + EXTENT_BYTES, end)
+            is_last = target + EXTENT_BYTES >= file_size
+            found = (
+                file_size if is_last else _find_header(descriptor, target, target + _LONGEST_BYTES)
+            )
+            return found or end
+    return end
+
+
+def _extents(cutter: TfRecordCutter, window: FileWindow) -> Iterator[Extent]:
+    """Leaves the cutter after the last range that was sound."""
+    descriptor, start = window.file.fileno(), window.offset
+    file_size = os.fstat(descriptor).st_size
+    reached = checked = Future[_Reached]()
+    reached.set_result(_Reached(start, cutter.record))
+    unchecked: list[Future[_Reached]] = []
+    while checked.result().is_sound and (end := _end(descriptor, start, file_size)) > start:
+        extent = Extent(cutter, window, range(start, end), reached)
+        start, reached = end, extent.reached
+        window.rewind(end)
+        yield extent
+        unchecked.append(reached)
+        while unchecked and unchecked[0].done():
+            checked = unchecked.pop(0)
+    offset, cutter.record, _ = reached.result()
+    if offset != window.offset:
+        window.rewind(offset)
+
+
+def delegated(cutter: TfRecordCutter, window: FileWindow) -> Iterator[Piece | Extent]:
+    """What `cutter.pieces` gives, with extents in place of most blocks after the first."""
+    planned = 0
+    while True:
+        for piece in cutter.pieces():
+            yield piece
+            # No range is planned twice, so much damage costs at most one more reading of the file.
+            if isinstance(piece, Block) and window.offset >= planned:
+                break
+        else:
+            return
+        for extent in _extents(cutter, window):
+            planned = window.offset
+            yield extent

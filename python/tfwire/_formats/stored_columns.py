@@ -1,0 +1,135 @@
+"""Gives a request what it wants of a dataset's part, deriving what the part does not store."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from tfwire._backend.pure.devices import describe
+from tfwire._backend.pure.labels import meaning
+from tfwire._extras import require
+from tfwire._formats import clock
+from tfwire._formats.units import Batch
+from tfwire._schema.columns import NULL, TABLES, Request, arrow_schema
+
+# The tables and columns of format version 1.
+VERSION_1 = {
+    table: TABLES[table][: TABLES[table].index("run")]
+    for table in ("nodes", "outputs", "memory", "allocations")
+}
+# Reads some stored columns of one of a part's tables, as `pyarrow.RecordBatch`es.
+Read = Callable[[str, Sequence[str]], Iterator[Any]]
+# The stored columns that each other column of `nodes` is made from.
+_NEEDS = {
+    "self_ns": ("duration_ns",),
+    "category": ("device", "op", "kind"),
+    "inputs": ("timeline_label", "kind"),
+    "details": ("timeline_label", "kind"),
+}
+_EXECUTOR = describe(["/cpu:0"])[0]
+
+
+def _mapped(column: Any, function: Callable[[str], object], kind: Any) -> Any:
+    """Calls the function once for each distinct text."""
+    encoded = column.dictionary_encode()
+    results = list(map(function, encoded.dictionary.to_pylist()))
+    return require("pyarrow", "a dataset").array(results, kind).take(encoded.indices)
+
+
+def _derived(name: str, batch: Any) -> Any:
+    pa, pc = require("pyarrow", "a dataset"), require("pyarrow.compute", "a dataset")
+    if name == "self_ns":
+        return batch["duration_ns"]
+    is_op, text, null = pc.equal(batch["kind"], "op"), pa.string(), pa.scalar(None, pa.string())
+    if name == "details":
+        return pc.if_else(is_op, null, batch["timeline_label"])
+    if name == "inputs":
+        listed = _mapped(batch["timeline_label"], lambda t: meaning(_EXECUTOR, "", t).inputs, text)
+        return pc.if_else(is_op, listed, null)
+    launches = _mapped(batch["device"], lambda device: describe([device])[0].launches, pa.bool_())
+    of_op = _mapped(batch["op"], lambda op: meaning(_EXECUTOR, "", f" = {op}()").category, text)
+    others = pc.if_else(pc.or_(is_op, pc.equal(batch["kind"], "kernel")), of_op, null)
+    return pc.if_else(pc.and_(is_op, launches), "launch", others)
+
+
+def completed(
+    read: Read, table: str, names: Sequence[str], stored: Sequence[str], run: str
+) -> Iterator[Any]:
+    """Batches with these columns, of a table that stores only some."""
+    pa, schema = require("pyarrow", "a dataset"), arrow_schema(names)
+    needed = [n for name in names for n in ([name] if name in stored else _NEEDS.get(name, ()))]
+
+    def column(name: str, batch: Any) -> Any:
+        if name in stored:
+            return batch[name]
+        if name in _NEEDS:
+            return _derived(name, batch)
+        return pa.repeat(
+            pa.scalar(run if name == "run" else None, schema.field(name).type), len(batch)
+        )
+
+    for batch in read(table, list(dict.fromkeys(needed)) or ["row"]):
+        yield pa.record_batch([column(name, batch) for name in names], schema=schema)
+
+
+def as_numbers(batch: Any, names: Any) -> dict[str, bytes]:
+    """A `pyarrow.RecordBatch` in the form that a `Request` with `names` asks for."""
+    pa, numbers = require("pyarrow", "a dataset"), {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.type == pa.string():
+            encoded = column.dictionary_encode()
+            ids = pa.array(names.intern(encoded.dictionary.to_pylist()), pa.int64())
+            column = ids.take(encoded.indices).fill_null(0)
+        else:
+            is_real = column.type == pa.float64()
+            column = (column.view if is_real else column.cast)(pa.int64()).fill_null(NULL)
+        numbers[name] = column.buffers()[1].slice(8 * column.offset, 8 * len(column)).to_pybytes()
+    return numbers
+
+
+def derived_steps(read: Read, run: str) -> dict[str, list[Any]]:
+    """The `steps` of a part that has only its `nodes` to tell them by."""
+    pc = require("pyarrow.compute", "a dataset")
+
+    def runs() -> Iterator[Any]:
+        keys = ["source", "record", "step", "tag"]
+        for batch in read("nodes", [*keys, "start_ns", "duration_ns", "kind"]):
+            times = as_numbers(batch.select(["start_ns", "duration_ns"]), None)
+            starts, durations = (array("q", each) for each in times.values())
+            are_ops, first = pc.equal(batch["kind"], "op").to_pylist(), 0
+            ends = pc.run_end_encode(batch["record"]).run_ends.to_pylist()
+            labels = batch.select(keys).take([0, *ends[:-1]]).to_pylist()
+            for label, end in zip(labels, ends, strict=True):
+                yield label, starts[first:end], durations[first:end], are_ops[first:end]
+                first = end
+
+    steps: dict[str, list[Any]] = {name: [] for name in TABLES["steps"]}
+    for _, pieces in groupby(runs(), lambda piece: piece[0]["record"]):
+        (label, starts, durations, are_ops), *others = pieces
+        for _, more_starts, more_durations, more_ops in others:
+            starts += more_starts
+            durations += more_durations
+            are_ops += more_ops
+        start, wall = clock.span(starts, durations, are_ops)
+        facts = label | {"run": run, "start_ns": start, "wall_ns": wall, "rows": len(starts)}
+        facts["rule"] = "record" if label["tag"] is None else "event"
+        for name, values in steps.items():
+            values.append(facts.get(name))
+    return steps
+
+
+def version_1_batches(read: Read, request: Request, run: str = ".") -> Iterator[Batch]:
+    """The wanted tables of one part, with `steps` last."""
+    pa = require("pyarrow", "a dataset")
+    for table in sorted(request.fields, key=lambda table: table == "steps"):
+        names = list(request.fields[table])
+        if table in VERSION_1:
+            batches = completed(read, table, names, VERSION_1[table], run)
+        elif table == "steps" and (steps := derived_steps(read, run))["record"]:
+            batches = iter([pa.record_batch([steps[n] for n in names], schema=arrow_schema(names))])
+        else:
+            continue
+        for batch in batches:
+            yield Batch(table, batch if request.names is None else as_numbers(batch, request.names))

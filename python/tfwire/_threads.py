@@ -1,0 +1,70 @@
+"""Work on other threads, whose results come in order.
+
+Threads last as long as the generator that owns them, since a global pool would hang after a fork.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import chain
+from typing import TypeVar
+
+from tfwire._errors import Error
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+# Past this much waiting input, no more is read ahead than the threads need.
+_AHEAD_BYTES = 32 << 20
+
+
+def cores() -> int:
+    """How many this process may use."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return count or 1
+
+
+def in_order(
+    work: Callable[[_Item], _Result],
+    items: Iterable[_Item],
+    threads: int,
+    size_of: Callable[[_Item], int] = lambda item: 0,
+    ahead: int = 2,
+) -> Generator[_Result, None, None]:
+    """As `map`, on a pool that begins each item in order, up to `ahead` more than it has threads.
+
+    An error of `items` is raised after the results that came before it.
+    """
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pool, process = ThreadPoolExecutor(threads, "tfwire"), os.getpid()
+    pending: deque[tuple[Future[_Result], int]] = deque()
+    waiting_bytes, failure, rest = 0, None, chain(items)
+
+    def results(most: int, fewest: int) -> Generator[_Result, None, None]:
+        nonlocal waiting_bytes
+        while len(pending) > (fewest if waiting_bytes > _AHEAD_BYTES else most):
+            waiting_bytes -= pending[0][1]
+            yield pending.popleft()[0].result()
+            if os.getpid() != process:
+                raise Error("this stream was begun before a fork: begin it again in this process")
+
+    try:
+        while True:
+            try:
+                item = next(rest)
+            except Exception as error:
+                failure = None if isinstance(error, StopIteration) else error
+                break
+            pending.append((pool.submit(work, item), size_of(item)))
+            waiting_bytes += pending[-1][1]
+            del item
+            yield from results(threads - 1 + ahead, threads - 1)
+        yield from results(0, 0)
+    finally:
+        # No wait: a consumer may drop the stream on any thread. A child has none of the threads.
+        if os.getpid() == process:
+            pool.shutdown(wait=False, cancel_futures=True)
+    if failure:
+        raise failure
