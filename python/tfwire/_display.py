@@ -39,6 +39,12 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+def time_by_kind(time_ns: dict[str, int], dispatch_ns: int) -> list[tuple[str, int]]:
+    """The title and time of each kind, with GPU dispatch apart from the other ops."""
+    times = {**time_ns, "dispatch": dispatch_ns, "op": time_ns.get("op", 0) - dispatch_ns}
+    return [(title, times[kind]) for kind, title in KIND_TITLES.items() if times.get(kind)]
+
+
 def plural(count: int, noun: str) -> str:
     """A count of a noun whose plural ends in s."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -16,6 +16,7 @@ _EXTRAS = {
     "filelock": "cli",
     "fsspec": "remote",
     "jinja2": "cli",
+    "numpy": "cli",
     "pyarrow": "cli",
 }
 

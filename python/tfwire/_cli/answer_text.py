@@ -4,22 +4,46 @@ from __future__ import annotations
 
 from tfwire import analysis
 from tfwire._cli.output import WIDTH, print_table, say, shortened
-from tfwire._display import duration, inert, percent, plural, size
-from tfwire.analysis._summary import time_by_category
+from tfwire._display import duration, inert, percent, plural, size, time_by_kind
 
-TOO_FEW_STEPS = "There are too few steps to judge: each run needs at least 3, and 10 are better."
-_LISTED_CHANGES = 10
+_LISTED_SERIES = 40
+
+
+def _step_times(result: analysis.Summary) -> None:
+    if len(result.series) > 1:
+        say()
+        rows = [
+            (
+                *(each.run, each.tag or "-", f"{each.steps:,}"),
+                *map(duration, (t.median, t.mean, t.p95, t.max, each.period_ns.median)),
+            )
+            for each, t in ((each, each.step_ns) for each in result.series[:_LISTED_SERIES])
+        ]
+        print_table(
+            "<<>>>>>>", ("run", "tag", "steps", "median", "mean", "p95", "max", "period"), rows
+        )
+        if len(result.series) > _LISTED_SERIES:
+            say(f"and {len(result.series) - _LISTED_SERIES:,} more series, which --json lists")
+        say()
+        return
+    times, period = result.step_ns, result.period_ns
+    say(
+        f"Step time: median {duration(times.median)}, mean {duration(times.mean)}, "
+        f"p95 {duration(times.p95)}, max {duration(times.max)}"
+    )
+    if period.median is not None:
+        say(
+            f"Period, from start to start: median {duration(period.median)}, "
+            f"mean {duration(period.mean)}"
+        )
 
 
 def summary(result: analysis.Summary, by: str) -> None:
     """Prints a summary."""
-    times = result.step_ns
     say(f"{plural(result.steps, 'step')}, {plural(result.rows, 'row')}")
-    say(
-        f"Step time: median {duration(times.median)}, p95 {duration(times.p95)}, "
-        f"max {duration(times.max)}"
-    )
-    kinds = ", ".join(f"{title} {duration(time)}" for title, time in time_by_category(result))
+    _step_times(result)
+    times = time_by_kind(result.time_ns, result.dispatch_ns)
+    kinds = ", ".join(f"{title} {duration(time)}" for title, time in times)
     say(f"Summed time, where rows may overlap: {kinds or 'none'}")
     if result.stragglers:
         say()
@@ -32,7 +56,7 @@ def summary(result: analysis.Summary, by: str) -> None:
             causes = [(c.name, duration(c.duration_ns), duration(c.usual_ns)) for c in step.causes]
             first, *others = causes or [("(no node was slower than usual)", "", "")]
             rows += [
-                (step.step, duration(step.step_ns), *first),
+                (step.label, duration(step.step_ns), *first),
                 *(("", "", *cause) for cause in others),
             ]
         print_table(">><>>", ("step", "time", "slow node", "took", "usually"), rows)
@@ -43,6 +67,7 @@ def summary(result: analysis.Summary, by: str) -> None:
     )
     print_table("<<>>>", ("device", "kind", "rows", "busy", "of wall"), loads)
     say()
+    passes = ("forward", "backward") if any(entry.backward_ns for entry in result.top) else ()
     entries = (
         (
             e.name,
@@ -50,10 +75,12 @@ def summary(result: analysis.Summary, by: str) -> None:
             f"{e.count:,}",
             *map(duration, (e.total_ns, e.median_ns, e.p95_ns)),
             percent(e.share),
+            *map(duration, (e.forward_ns, e.backward_ns) if passes else ()),
         )
         for e in result.top
     )
-    print_table("<<>>>>>", (by, "kind", "count", "total", "median", "p95", "share"), entries)
+    header = (by, "kind", "count", "total", "median", "p95", "share", *passes)
+    print_table("<<".ljust(len(header), ">"), header, entries)
 
 
 def memory(result: analysis.Memory) -> None:
@@ -62,7 +89,7 @@ def memory(result: analysis.Memory) -> None:
         print(shortened(inert(f"{peak.allocator} on {peak.device}"), WIDTH))
         say(
             f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), "
-            f"{duration(peak.offset_ns)} into step {peak.step}"
+            f"{duration(peak.offset_ns)} into step {peak.label}"
         )
         holders = (
             (h.name, size(h.bytes), percent(h.bytes / (peak.peak_bytes or 1))) for h in peak.holders
@@ -74,7 +101,7 @@ def memory(result: analysis.Memory) -> None:
 
 def critical_path(result: analysis.CriticalPath, top: int) -> None:
     """Prints the `top` longest links, in time order."""
-    say(f"Step {result.step} of {result.source} took {duration(result.step_ns)}.")
+    say(f"Step {result.label} of {result.source} took {duration(result.step_ns)}.")
     times = f"{duration(result.running_ns)} running, {duration(result.waiting_ns)} waiting"
     say(f"Its critical path has {plural(len(result.path), 'link')}: {times}.")
     if len(result.path) > top:
@@ -95,44 +122,3 @@ def critical_path(result: analysis.CriticalPath, top: int) -> None:
     say()
     header = ("start", "waiting", "running", "node", "op", "device")
     print_table(">>><<<"[:columns], header[:columns], (row[:columns] for row in rows))
-
-
-def _changes(title: str, changes: list[analysis.Change]) -> None:
-    if not changes:
-        return
-    say()
-    rows = (
-        (
-            c.name,
-            c.kind,
-            duration(c.before_ns or None),
-            duration(c.after_ns or None),
-            f"{c.ratio:.2f}x" if c.ratio else "-",
-            percent(c.share),
-        )
-        for c in changes[:_LISTED_CHANGES]
-    )
-    print_table(
-        "<<>>>>", (f"{title} ({len(changes):,})", "kind", "before", "after", "ratio", "share"), rows
-    )
-
-
-def diff(result: analysis.Diff) -> None:
-    """Prints a comparison."""
-    before = f"{duration(result.before_step_ns)} over {plural(result.before_steps, 'step')}"
-    after = f"{duration(result.after_step_ns)} over {plural(result.after_steps, 'step')}"
-    say(
-        f"Median step: {before}, then {after}"
-        + (f" ({result.step_ratio:.2f}x)" if result.step_ratio else "")
-    )
-    say(f"Drift: the typical node takes {result.drift:.2f}x as long, which is allowed for.")
-    if not result.conclusive:
-        say(TOO_FEW_STEPS)
-    elif result.step_regressed:
-        say("Regression: the step time grew by more than --step-threshold.")
-    elif not result.regressions:
-        say("No regression.")
-    _changes("regressed", result.regressions)
-    _changes("improved", result.improvements)
-    _changes("added", result.added)
-    _changes("removed", result.removed)

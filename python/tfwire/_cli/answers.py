@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sys
 from collections.abc import Callable
 from typing import Any, get_args
@@ -10,17 +9,8 @@ from typing import Any, get_args
 from tfwire import analysis
 from tfwire._cli import answer_text
 from tfwire._cli import arguments as shared
-from tfwire._cli.output import discard_output, print_json, say
-from tfwire._containers.pieces import warn
-from tfwire.analysis._diff import DEFAULT_THRESHOLD
-from tfwire.analysis._summary import Grouping
-
-
-def _show(arguments: shared.Arguments, result: Any, as_text: Callable[[], None]) -> None:
-    if arguments.json:
-        print_json(dataclasses.asdict(result))
-    else:
-        as_text()
+from tfwire._cli.output import print_result, say
+from tfwire.analysis._selection import Grouping
 
 
 def summary(arguments: shared.Arguments) -> None:
@@ -29,7 +19,7 @@ def summary(arguments: shared.Arguments) -> None:
     result = analysis.summary(
         shared.source(arguments.sources), **grouping, **shared.selection(arguments)
     )
-    _show(arguments, result, lambda: answer_text.summary(result, arguments.by))
+    print_result(arguments.json, result, lambda: answer_text.summary(result, arguments.by))
 
 
 def memory(arguments: shared.Arguments) -> None:
@@ -37,33 +27,13 @@ def memory(arguments: shared.Arguments) -> None:
     result = analysis.memory(
         shared.source(arguments.sources), top=arguments.top, **shared.selection(arguments)
     )
-    _show(arguments, result, lambda: answer_text.memory(result))
+    print_result(arguments.json, result, lambda: answer_text.memory(result))
 
 
 def critical_path(arguments: shared.Arguments) -> None:
     """Show the chain of ops that set the length of the median step, or of the one --step picks."""
     result = analysis.critical_path(shared.source(arguments.sources), **shared.selection(arguments))
-    _show(arguments, result, lambda: answer_text.critical_path(result, arguments.top))
-
-
-def diff(arguments: shared.Arguments) -> int:
-    """Show what got slower between two runs, beyond noise. The exit status is 1 if anything did.
-
-    A run that is slower everywhere has drifted, which is reported and allowed for. To fail on
-    that too, use --step-threshold.
-    """
-    before, after = shared.source([arguments.before, arguments.after])
-    thresholds = {name: getattr(arguments, name) for name in ("threshold", "step_threshold")}
-    result = analysis.diff(before, after, **thresholds, **shared.selection(arguments))
-    if arguments.json and not result.conclusive:
-        warn(UserWarning(answer_text.TOO_FEW_STEPS))
-    try:
-        _show(arguments, result, lambda: answer_text.diff(result))
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # `| head` must not turn a failed gate into a passed one.
-        discard_output()
-    return int(result.regressed)
+    print_result(arguments.json, result, lambda: answer_text.critical_path(result, arguments.top))
 
 
 def timeline(arguments: shared.Arguments) -> None:
@@ -96,8 +66,7 @@ def register(commands: Any) -> None:
     ) -> shared.Parser:
         parser = shared.add_command(commands, name, run, example)
         shared.add_filters(parser)
-        if run is not diff:
-            shared.add_sources(parser)
+        shared.add_sources(parser)
         if run not in (timeline, report):
             shared.add_json(parser)
         return parser
@@ -128,24 +97,6 @@ def register(commands: Any) -> None:
     add_top(parser, 10, "entries")
     add_top(add("memory", memory, "logs/ --device GPU"), 10, "holders of each peak")
     add_top(add("critical-path", critical_path, "logs/ --step 40"), 25, "links, the longest ones")
-
-    parser = add("diff", diff, "before/ after/ --step-threshold 10%")
-    parser.add_argument("before", metavar="BEFORE", help=shared.SOURCE_HELP)
-    parser.add_argument("after", metavar="AFTER")
-    parser.add_argument(
-        "--threshold",
-        type=shared.share,
-        default=DEFAULT_THRESHOLD,
-        metavar="SHARE",
-        help="the growth of a node that matters, as a share of all nodes' time, "
-        "such as 0.05 or 5%% (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--step-threshold",
-        type=shared.share,
-        metavar="SHARE",
-        help="also fail if the median step grew by more than this",
-    )
 
     parser = add("timeline", timeline, "logs/ --step 100-110 -o trace.json.gz")
     parser.add_argument(

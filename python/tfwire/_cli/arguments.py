@@ -60,7 +60,7 @@ def add_command(
         epilog=f"example:\n  tfwire {name} {example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(command=run)
     group = parser.add_argument_group("reading")
     group.add_argument(
         "--strict",
@@ -98,7 +98,7 @@ def add_json(parser: Any) -> None:
 
 
 def add_filters(parser: Parser) -> None:
-    """The step, device and node filters."""
+    """The step, device, node, tag and run filters."""
     group = parser.add_argument_group("filters")
     group.add_argument(
         "--step", type=_steps, metavar="STEPS", help="such as 7, 10-20, 100- or 1,5,9"
@@ -109,6 +109,8 @@ def add_filters(parser: Parser) -> None:
     group.add_argument(
         "--node", metavar="TEXT", help="graph nodes whose name contains TEXT; * stands for anything"
     )
+    group.add_argument("--tag", metavar="TEXT", help="steps whose tag contains TEXT, likewise")
+    group.add_argument("--run", metavar="TEXT", help="runs whose name contains TEXT, likewise")
 
 
 def source(names: list[str]) -> list[Any]:
@@ -129,5 +131,5 @@ def options(arguments: Arguments) -> Options:
 
 def selection(arguments: Arguments) -> dict[str, Any]:
     """The keyword arguments of an analysis."""
-    filters = {name: getattr(arguments, name) for name in ("step", "device", "node")}
+    filters = {name: getattr(arguments, name) for name in ("step", "device", "node", "tag", "run")}
     return reading(arguments) | filters | {"progress": True}

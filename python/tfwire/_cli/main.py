@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from tfwire._backend import NAME
-from tfwire._cli import answers, info, ingest, rewriting, sql
+from tfwire._cli import answers, diff, info, ingest, rewriting, sql
 from tfwire._cli.output import discard_output
 from tfwire._display import inert
 from tfwire._errors import Error
@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action="version", version=f"tfwire {VERSION} ({NAME} back end)"
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for module in (info, rewriting, ingest, sql, answers):
+    for module in (info, rewriting, ingest, sql, answers, diff):
         module.register(commands)
     return parser
 
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.filterwarnings("always", module="tfwire")
         warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
         try:
-            status: int | None = arguments.run(arguments)
+            status: int | None = arguments.command(arguments)
             sys.stdout.flush()
         except BrokenPipeError:
             discard_output()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from tfwire._display import inert
@@ -60,9 +62,24 @@ def say(text: str = "", indent: str = "") -> None:
     print(wrapper.fill(inert(text)))
 
 
+def _fields(result: Any) -> dict[str, Any]:
+    return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+
+
 def print_json(value: Any) -> None:
-    """Only ASCII is printed."""
-    print(json.dumps(value, indent=2))
+    """Only ASCII is printed. A dataclass is its fields, converted when it is reached."""
+    chunks = json.JSONEncoder(indent=2, default=_fields).iterencode(value)
+    while text := "".join(islice(chunks, 1 << 14)):
+        sys.stdout.write(text)
+    print()
+
+
+def print_result(is_json: bool, result: Any, as_text: Callable[[], None]) -> None:
+    """Prints the result of an analysis."""
+    if is_json:
+        print_json(result)
+    else:
+        as_text()
 
 
 def discard_output() -> None:

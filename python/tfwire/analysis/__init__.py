@@ -4,22 +4,33 @@ Each takes a source as `tfwire.scan` does, and all but `sql` the keyword argumen
 Times are in nanoseconds. A source with no rows raises `tfwire.Error`, which says why it has none.
 """
 
-from tfwire.analysis._critical_path import CriticalPath, Link, critical_path
-from tfwire.analysis._diff import Change, Diff, diff
-from tfwire.analysis._memory import AllocatorPeak, Holder, Memory, memory
-from tfwire.analysis._report import report
-from tfwire.analysis._selection import Selection
-from tfwire.analysis._sql import sql
-from tfwire.analysis._summary import (
-    Cause,
-    DeviceLoad,
-    StepTimes,
-    Straggler,
-    Summary,
-    TopEntry,
-    summary,
-)
-from tfwire.analysis._timeline import timeline
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from tfwire.analysis._critical_path import critical_path
+    from tfwire.analysis._diff import Change, Diff, diff
+    from tfwire.analysis._memory import memory
+    from tfwire.analysis._report import report
+    from tfwire.analysis._results import (
+        AllocatorPeak,
+        Cause,
+        CriticalPath,
+        DeviceLoad,
+        Holder,
+        Link,
+        Memory,
+        Period,
+        SeriesTimes,
+        StepTimes,
+        Straggler,
+        Summary,
+        TopEntry,
+    )
+    from tfwire.analysis._selection import Selection
+    from tfwire.analysis._sql import sql
+    from tfwire.analysis._summary import summary
+    from tfwire.analysis._timeline import timeline
 
 __all__ = [
     "AllocatorPeak",
@@ -31,7 +42,9 @@ __all__ = [
     "Holder",
     "Link",
     "Memory",
+    "Period",
     "Selection",
+    "SeriesTimes",
     "StepTimes",
     "Straggler",
     "Summary",
@@ -44,3 +57,16 @@ __all__ = [
     "summary",
     "timeline",
 ]
+
+if not _TYPE_CHECKING:
+    # Each is imported at first use: `timeline` needs no NumPy, and a command starts sooner.
+    _HOMES = {"Change": "diff", "Diff": "diff", "Selection": "selection"}
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'tfwire.analysis' has no attribute {name!r}")
+        home = _HOMES.get(name, name if name.islower() else "results")
+        return getattr(_import_module(f"tfwire.analysis._{home}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from bokeh.embed import json_item
 from bokeh.models import ColumnDataSource, HoverTool
@@ -16,7 +16,8 @@ from bokeh.plotting import figure
 from bokeh.resources import Resources
 
 from tfwire._display import duration, inert, size
-from tfwire.analysis._rows import Lanes, Row
+from tfwire.analysis._graph import Rows
+from tfwire.analysis._lanes import Lanes
 
 MOST_BARS = 5000
 CURVE_COLORS = ("#2f6db3", "#d9822b", "#3d9970", "#8e5ba6")
@@ -91,14 +92,27 @@ def memory(curves: list[list[tuple[int, int]]]) -> Any:
     return chart
 
 
-def timeline(rows: list[Row], chain: list[int]) -> Any:
+class _Bar(NamedTuple):
+    start: int
+    end: int
+    device: str
+    name: str
+    op: str | None
+    kind: str
+
+
+def timeline(step: Rows, chain: list[int], names: Any) -> Any:
     """The longest rows of a step, in a band per device, with the critical path in red."""
     on_path = set(chain)
     shown = sorted(
         heapq.nlargest(
-            MOST_BARS, range(len(rows)), key=lambda i: (i in on_path, rows[i].end - rows[i].start)
+            MOST_BARS,
+            range(len(step.start)),
+            key=lambda i: (i in on_path, step.end[i] - step.start[i]),
         )
     )
+    texts = step.device, step.name, step.op, step.kind
+    rows = {i: _Bar(step.start[i], step.end[i], *(names[c[i]] for c in texts)) for i in shown}
     lanes = {device: Lanes() for device in sorted({rows[index].device for index in shown})}
     placed = [
         (rows[i], lanes[rows[i].device].place(rows[i].start, rows[i].end), i in on_path)

@@ -2,130 +2,115 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import repeat
-from operator import add, itemgetter, sub
+from itertools import groupby, islice
+from json.encoder import encode_basestring_ascii as _quote
 
-from tfwire._backend import primitives
-from tfwire.analysis._rows import Graph, Lanes, Row, inputs_of
+from tfwire._formats import naming
+from tfwire.analysis._graph import Graph, Rows, Vocabulary
+from tfwire.analysis._lanes import Lanes
 
-_quote = lru_cache(maxsize=1 << 15)(json.dumps)
 _FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
-
-
-@lru_cache(maxsize=1 << 15)
-def _description(name: str, op: str | None, kind: str, label: str) -> str:
-    """The part of a slice that is the same in every step."""
-    arguments = {"name": name, "op": op or ("RecvTensor" if kind == "transfer" else "unknown")}
-    if kind == "op":
-        arguments |= {f"input{index}": input for index, input in enumerate(inputs_of(label))}
-    elif label:
-        arguments["label"] = label
-    title = op or ("RecvTensor" if kind == "transfer" else name)
-    unclosed = json.dumps(arguments, separators=(",", ":"))[:-1]
-    return f'"name":{_quote(title)},"cat":"{kind}","args":{unclosed}'
-
-
-def _micros(times: Iterable[int]) -> list[str]:
-    """Nanoseconds as microseconds: exact, and quicker than printing floats."""
-    return [f"{time // 1000}{_FRACTIONS[time % 1000]}" for time in times]
-
-
-@lru_cache(maxsize=1 << 12)
-def _lane(pid: int, lane: int) -> str:
-    return f'"pid":{pid},"tid":{lane + 1},"ts":'
+# A huge step is printed this many events at a time.
+_WRITTEN_EVENTS = 1 << 14
+_CACHED_SLICES = 1 << 15
 
 
 class ChromeTrace:
     """Times are microseconds since `origin`, since a double would round epoch nanoseconds."""
 
-    def __init__(self, write: Callable[[str], object], origin: int, has_arrows: bool) -> None:
-        self._write, self._origin, self._has_arrows = write, origin, has_arrows
-        self._tracks: dict[str, tuple[int, Lanes]] = {}
+    def __init__(
+        self, write: Callable[[str], object], words: Vocabulary, origin: int, has_arrows: bool
+    ) -> None:
+        self._write, self._words, self._origin, self._has_arrows = write, words, origin, has_arrows
+        self._tracks: dict[int, tuple[int, Lanes]] = {}
         self._next_arrow = 1
         self._separator = "\n"
+        self._description = lru_cache(_CACHED_SLICES)(self._describe)
         write('{"displayTimeUnit":"ns","traceEvents":[')
 
-    def _emit(self, events: list[str]) -> None:
-        if events:
-            self._write(self._separator)
-            self._write(",\n".join(events))
+    def _emit(self, events: Iterable[str]) -> None:
+        events = iter(events)
+        while text := ",\n".join(islice(events, _WRITTEN_EVENTS)):
+            self._write(self._separator + text)
             self._separator = ",\n"
 
-    def _track(self, device: str) -> tuple[int, Lanes]:
+    def _track(self, device: int) -> tuple[int, Lanes]:
         if device not in self._tracks:
-            pid = len(self._tracks) + 1
+            pid, name = len(self._tracks) + 1, _quote(self._words.names[device])
             self._tracks[device] = pid, Lanes()
-            self._emit(
-                [
-                    f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{_quote(device)}}}}}'
-                ]
-            )
+            self._emit([f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{name}}}}}'])
         return self._tracks[device]
 
-    def add_step(self, step: int, rows: list[Row]) -> None:
-        """The rows come by ascending start. Working a column at a time keeps the loops in C."""
-        if not rows:
-            return
-        starts, ends, devices, *described = (list(map(itemgetter(at), rows)) for at in range(7))
-        tracks = {device: self._track(device) for device in dict.fromkeys(devices)}
-        pids, allocators = (map(itemgetter(at), map(tracks.__getitem__, devices)) for at in (0, 1))
-        lanes = list(map(_lane, pids, map(Lanes.place, allocators, starts, ends)))
-        details = list(map(_description, *described))
-        first_arrow = self._next_arrow if self._has_arrows else None
-        if drawn := primitives.draw_step(rows, lanes, details, self._origin, step, first_arrow):
-            self._emit([drawn[0]])
-            self._next_arrow += drawn[1]
-            return
-        entries = list(map(add, lanes, _micros(map(sub, starts, repeat(self._origin)))))
-        slices = zip(entries, _micros(map(sub, ends, starts)), details, strict=True)
-        ending = f',"step":{step}}}}}'
+    def _describe(self, *ids: int) -> str:
+        """The part of a slice that is the same in every step, with its arguments left open."""
+        name, op, kind, inputs, details = map(self._words.names.__getitem__, ids)
+        op = op or ("RecvTensor" if kind == "transfer" else None)
+        listed = [f',"input{n}":{_quote(each)}' for n, each in enumerate(naming.inputs(inputs))]
+        label = f',"label":{_quote(details)}' if details else ""
+        arguments = f'"name":{_quote(name)},"op":{_quote(op or "unknown")}{"".join(listed)}{label}'
+        return f'"name":{_quote(op or name)},"cat":"{kind}","args":{{{arguments}'
+
+    def _places(self, rows: Rows) -> list[str]:
+        """Each row's process and thread, up to the key of its time."""
+        tracks = {device: self._track(device) for device in dict.fromkeys(rows.device)}
+        places: list[str] = []
+        for device, run in groupby(rows.device):
+            (pid, lanes), own = tracks[device], slice(len(places), len(places) + len(list(run)))
+            texts = _lane_texts(pid)
+            places += map(texts, map(lanes.place, rows.start[own], rows.end[own]))
+        return places
+
+    def add_step(self, step: int, rows: Rows, details: Sequence[int]) -> None:
+        """The rows' times count from the origin."""
+        places, ending, parts = self._places(rows), f',"step":{step}}}}}', _FRACTIONS
+        described = map(self._description, rows.name, rows.op, rows.kind, rows.inputs, details)
+        entries = [
+            f"{place}{start // 1000}{parts[start % 1000]}"
+            for place, start in zip(places, rows.start, strict=True)
+        ]
+        lengths = map(int.__sub__, rows.end, rows.start)
         self._emit(
-            [f'{{"ph":"X",{at},"dur":{length},{rest}{ending}' for at, length, rest in slices]
+            f'{{"ph":"X",{entry},"dur":{length // 1000}{parts[length % 1000]},{rest}{ending}'
+            for entry, length, rest in zip(entries, lengths, described, strict=True)
         )
         if self._has_arrows:
-            self._emit(self._arrows(rows, lanes, entries))
+            self._emit(self._arrows(rows, places, entries))
 
-    def _arrows(self, rows: list[Row], lanes: list[str], entries: list[str]) -> list[str]:
+    def _arrows(self, rows: Rows, places: list[str], entries: list[str]) -> Iterable[str]:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
-        starts = [row[0] for row in rows]
-        lasts = [row[1] - 1 if row[1] > row[0] else row[0] for row in rows]
-        exits = list(map(add, lanes, _micros(map(sub, lasts, repeat(self._origin)))))
-        edges = Graph(rows).edges(range(len(rows)))
-        arrows = [
-            (exits[tail], entries[head]) for tail, head in edges if lasts[tail] <= starts[head]
-        ]
-        for tail, head in edges if len(arrows) < len(edges) else ():
-            if (
-                lasts[tail] > starts[head]
-                and (moment := max(starts[tail], starts[head])) <= lasts[head]
-            ):
-                (time,) = _micros([moment - self._origin])
-                arrows.append((lanes[tail] + time, lanes[head] + time))
-        numbers = map(str, range(self._next_arrow, self._next_arrow + len(arrows)))
-        self._next_arrow += len(arrows)
-        return [
-            f'{{"ph":"s","id":{number},"name":"input","cat":"flow",{tail}}},\n'
-            f'{{"ph":"f","bp":"e","id":{number},"name":"input","cat":"flow",{head}}}'
-            for number, (tail, head) in zip(numbers, arrows, strict=True)
-        ]
-
-    def add_memory(self, changes: Iterable[tuple[str, str, int, int]]) -> None:
-        """Draws one step's allocation records, each a device, allocator, time and signed size."""
-        sums: dict[tuple[int, str, str], int] = {}
-        for device, allocator, time, size in changes:
-            sums[time, device, allocator] = sums.get((time, device, allocator), 0) + size
-        levels: dict[tuple[str, str], int] = {}
-        events = []
-        for (time, device, allocator), size in sorted(sums.items()):
-            level = levels[device, allocator] = levels.get((device, allocator), 0) + size
-            place = f'"pid":{self._track(device)[0]},"ts":{max(time - self._origin, 0) // 1000}'
-            events.append(
-                f'{{"ph":"C","name":{_quote(allocator)},"cat":"memory",{place},"args":{{"bytes":{level}}}}}'
+        starts, ends, parts, number = rows.start, rows.end, _FRACTIONS, self._next_arrow
+        for tail, head in Graph(rows, self._words).edges(range(len(starts))):
+            leaves, arrives = ends[tail], starts[head]
+            leaves -= leaves > starts[tail]
+            entry = entries[head]
+            if leaves > arrives:
+                leaves = max(starts[tail], arrives)
+                if leaves > max(ends[head] - 1, arrives):
+                    continue
+                entry = f"{places[head]}{leaves // 1000}{parts[leaves % 1000]}"
+            common = f'"id":{number},"name":"input","cat":"flow",'
+            number += 1
+            yield (
+                f'{{"ph":"s",{common}{places[tail]}{leaves // 1000}{parts[leaves % 1000]}}},\n'
+                f'{{"ph":"f","bp":"e",{common}{entry}}}'
             )
-        self._emit(events)
+        self._next_arrow = number
+
+    def add_levels(self, device: int, allocator: int, levels: Iterable[tuple[int, int]]) -> None:
+        """Draws the bytes that an allocator had in use at each of some times since the origin."""
+        name, pid = _quote(self._words.names[allocator]), self._track(device)[0]
+        opening = f'{{"ph":"C","name":{name},"cat":"memory","pid":{pid},"ts":'
+        self._emit(
+            f'{opening}{time // 1000 if time > 0 else 0},"args":{{"bytes":{level}}}}}'
+            for time, level in levels
+        )
 
     def finish(self) -> None:
         self._write("\n]}\n")
+
+
+@lru_cache(maxsize=1 << 10)
+def _lane_texts(pid: int) -> Callable[[int], str]:
+    return lru_cache(1 << 12)(lambda lane: f'"pid":{pid},"tid":{lane + 1},"ts":')

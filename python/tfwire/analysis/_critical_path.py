@@ -2,118 +2,117 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Unpack
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Unpack
 
 from tfwire._errors import Error
+from tfwire._schema.columns import NULL, Selections
 from tfwire._sources.kinds import SourceLike
-from tfwire.analysis._rows import Graph, Row
+from tfwire.analysis._arrays import np, run_starts, take
+from tfwire.analysis._frames import DISPATCH, HOST, KINDS, OP, Frame, Reader
+from tfwire.analysis._graph import Graph, Rows, Vocabulary
+from tfwire.analysis._results import CriticalPath, Link
 from tfwire.analysis._selection import Input, Selection
-from tfwire.analysis._store import Store
+from tfwire.analysis._spool import Spool
 
 
-@dataclass(frozen=True)
-class Link:
-    """One row on the path. `start_ns` counts from the start of the step.
+class TypicalStep(NamedTuple):
+    """The step of median length. Its rows' times count from its start."""
 
-    `waiting_ns` is the gap since the link before it. `running_ns` is its duration, less any part
-    that overlaps that link.
-    """
-
-    name: str
-    op: str | None
-    device: str
-    kind: str
-    start_ns: int
-    duration_ns: int
-    waiting_ns: int
-    running_ns: int
+    at: int
+    rows: Rows
+    # The positions of the rows on its critical path.
+    chain: list[int]
 
 
-@dataclass(frozen=True)
-class CriticalPath:
-    """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`."""
-
-    source: str
-    record: int
-    step: int
-    step_ns: int
-    running_ns: int
-    waiting_ns: int
-    path: list[Link]
-
-
-@dataclass(frozen=True)
-class TypicalStep:
-    """The step of median length, with its rows. Their times count from its start."""
-
-    trace: int
-    step: int
-    wall_ns: int
-    rows: list[Row]
-
-
-def typical_step(store: Store) -> TypicalStep | None:
-    """None if no step has rows with usable starts."""
-    candidates = store.run("""
-        select trace, step, first_ns, wall_ns from steps semi join counted using (trace)
-        where wall_ns is not null
-        qualify row_number() over (order by wall_ns, trace) = (count(*) over () + 1) // 2""")
-    if not candidates:
-        return None
-    trace, step, first, wall = candidates[0]
-    rows = store.run(
-        """select start_ns::hugeint - $2 as start, start + greatest(duration_ns, 0),
-            device, name, op, kind, timeline_label,
-            scheduled_ns::hugeint - $2
-        from counted where trace = $1 and start between 0 and $3 order by start, "row" """,
-        trace,
-        first,
-        wall,
-    )
-    return TypicalStep(trace, step, wall, [Row(*row) for row in rows])
-
-
-def find_chain(rows: list[Row]) -> list[int]:
+def _chain(graph: Graph, rows: Rows, scheduled: Sequence[int], last: int) -> list[int]:
     """From the row that ended last, goes back each time to what it waited for longest."""
-
-    def lateness(index: int) -> tuple[int, int]:
-        return rows[index].end, index
-
-    graph, chain = Graph(rows), dict[int, None]()
-    candidates = [
-        index for index, row in enumerate(rows) if row.kind not in ("host", "other")
-    ] or list(range(len(rows)))
+    chain, candidates = dict[int, None](), [last]
     while candidates:
-        current = max(candidates, key=lateness)
+        current = max(candidates, key=lambda index: (rows.end[index], index))
         chain[current] = None
-        blockers: list[int | None] = [*graph.blockers(current)] or [graph.enabler(current)]
+        blockers: list[int | None] = [*graph.blockers(current)]
+        blockers = blockers or [graph.enabler(current, scheduled[current])]
         candidates = [index for index in blockers if index is not None and index not in chain]
     return list(reversed(chain))
 
 
-def trace_path(store: Store, step: TypicalStep, chain: list[int]) -> CriticalPath:
-    """Splits the step's length among the rows of a chain and the gaps between them."""
-    links, reached = [], 0
-    for row in (step.rows[index] for index in chain):
-        waiting, running = max(row.start - reached, 0), max(row.end - max(row.start, reached), 0)
-        links.append(
-            Link(
-                row.name,
-                row.op,
-                row.device,
-                row.kind,
-                row.start,
-                row.end - row.start,
-                waiting,
-                running,
-            )
+class PathFinder:
+    """Keeps every step's rows, since which is the median one is known only at the end."""
+
+    columns: ClassVar[Selections] = {"nodes": [*Rows._fields[2:], "scheduled_ns"]}
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._spool = reader, Spool()
+        self._has_rows = [np.zeros(0, np.int64)]
+
+    def add(self, frame: Frame) -> None:
+        names = ("at", "start_ns", "duration_ns", *self.columns["nodes"])
+        self._spool.add(take({name: frame.nodes[name] for name in names}, frame.nodes["is_placed"]))
+        self._has_rows.append(frame.nodes["at"][run_starts(frame.nodes["at"])])
+
+    def _median_step(self) -> int | None:
+        """Of the main series."""
+        steps, has_rows = self._reader.steps, np.concatenate(self._has_rows)
+        for series in steps.series:
+            if len(own := np.intersect1d(series.timed, has_rows)):
+                return int(own[np.argsort(steps.wall[own], kind="stable")[(len(own) - 1) // 2]])
+        return None
+
+    def typical_step(self) -> TypicalStep | None:
+        """None if no step has rows with usable starts."""
+        if (at := self._median_step()) is None:
+            return None
+        first, wall = self._reader.steps.start[at], self._reader.steps.wall[at]
+        found = next(self._spool.read([at]), None)
+        if (
+            found is None
+            or not (
+                is_own := (found["at"] == at)
+                & (found["start_ns"] - first <= wall)
+                & (found["start_ns"] >= first)
+            ).any()
+        ):
+            return TypicalStep(at, Rows(*[()] * len(Rows._fields)), [])
+        order = np.flatnonzero(is_own)
+        order = order[np.argsort(found["start_ns"][order], kind="stable")]
+        own = {name: found.pop(name)[order] for name in list(found)}
+        own["start"] = own.pop("start_ns") - first
+        own["end"] = own["start"] + own.pop("duration_ns")
+        scheduled = np.where(own["scheduled_ns"] == NULL, 0, own["scheduled_ns"] - first)
+        is_work = own["kind"] < HOST
+        ends = np.where(is_work | ~is_work.any(), own["end"], -1)
+        kinds = np.array(
+            [self._reader.id_of(KINDS[OP if k == DISPATCH else k]) for k in range(len(KINDS))]
         )
-        reached = max(reached, row.end)
-    running = sum(link.running_ns for link in links)
-    return CriticalPath(
-        *store.origin(step.trace), step.step, step.wall_ns, running, step.wall_ns - running, links
-    )
+        own["kind"] = kinds[own["kind"]]
+        rows, last = (
+            Rows(*(own[name].data for name in Rows._fields)),
+            len(ends) - 1 - int(ends[::-1].argmax()),
+        )
+        graph = Graph(rows, Vocabulary(self._reader.names))
+        return TypicalStep(at, rows, _chain(graph, rows, scheduled.data, last))
+
+    def path(self, step: TypicalStep) -> CriticalPath:
+        """Splits the step's length among the rows of its chain and the gaps between them."""
+        steps, rows, links, reached = self._reader.steps, step.rows, [], 0
+        texts: dict[int, str] = {}
+
+        def text(id: int) -> str:
+            return texts.get(id) or texts.setdefault(id, self._reader.names[id])
+
+        for index in step.chain:
+            start, end = rows.start[index], rows.end[index]
+            waiting, running = max(start - reached, 0), max(end - max(start, reached), 0)
+            name, op, device, kind = (
+                text(c[index]) for c in (rows.name, rows.op, rows.device, rows.kind)
+            )
+            links.append(Link(name, op, device, kind, start, end - start, waiting, running))
+            reached = max(reached, end)
+        running, wall = sum(link.running_ns for link in links), int(steps.wall[step.at])
+        return CriticalPath(
+            *steps.origin(step.at), wall, running, wall - running, links, steps.label(step.at)
+        )
 
 
 def critical_path(source: SourceLike, **selection: Unpack[Selection]) -> CriticalPath:
@@ -121,7 +120,8 @@ def critical_path(source: SourceLike, **selection: Unpack[Selection]) -> Critica
 
     Edges come from the rows' labels, and pass through loops, transfers and GPU streams.
     """
-    with Store.of(Input(source, selection), graph=True) as store:
-        if not (step := typical_step(store)):
-            raise Error("no row has a usable start time, so there is no critical path")
-        return trace_path(store, step, find_chain(step.rows))
+    finder = PathFinder(reader := Reader(Input(source, selection)))
+    reader.reduce(finder)
+    if not (step := finder.typical_step()):
+        raise Error("no row has a usable start time, so there is no critical path")
+    return finder.path(step)

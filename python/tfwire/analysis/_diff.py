@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import statistics
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Unpack
 
 from tfwire._sources.kinds import SourceLike
+from tfwire.analysis._arrays import np, run_starts, sorted_within, summed, take, tidy
+from tfwire.analysis._frames import HOST, KINDS, Reader
 from tfwire.analysis._selection import Input, Selection
-from tfwire.analysis._store import Store, at_rank, quantile, ranked, tidy
-from tfwire.analysis._summary import step_times
+from tfwire.analysis._summary import series_times
 
 DEFAULT_THRESHOLD = 0.02
 _FEWEST_STEPS = 3
@@ -78,21 +80,24 @@ _Node = tuple[str, str]
 class _Run:
     def __init__(self, source: SourceLike, selection: Selection) -> None:
         # Devices are not told apart, since stream numbers change from run to run.
-        sums = """select name, category, sum(duration_ns) as value from counted
-            where kind != 'host' group by trace, name, category"""
-        # With five steps or fewer, the quartiles are the extremes.
-        quartile = "greatest(n - 2, 0) // 4"
-        with Store.of(Input(source, selection)) as store:
-            self.steps: int = store.one("select count(*) from steps")[0]
-            self.step_ns = step_times(store).median
-            found = store.run(f"""
-                select name, category, {at_rank(quartile)}, {quantile(0.5)},
-                    {at_rank(f"n - 1 - {quartile}")}, any_value(n)
-                from {ranked(sums, "name, category")}
-                group by name, category order by name, category""")
-        self.nodes: dict[_Node, _Spread] = {
-            (name, kind): _Spread(*spread) for name, kind, *spread in found
-        }
+        reader, found = Reader(Input(source, selection)), []
+        for frame in reader.frames({"nodes": ["name", "kind", "self_ns"]}):
+            rows = take(frame.nodes, frame.nodes["kind"] != HOST)
+            found.append(
+                summed(rows["name"] * len(KINDS) + rows["kind"], rows["at"], rows["self_ns"])
+            )
+        keys, _, times = map(np.concatenate, zip(*found, strict=True))
+        keys, times = sorted_within(keys, times)
+        self.steps = reader.steps.count
+        self.step_ns = series_times(reader.steps, reader.steps.series[0]).step_ns.median
+        nodes = {}
+        for first, end in pairwise([*run_starts(keys).tolist(), len(keys)]):
+            (name, kind), own = divmod(int(keys[first]), len(KINDS)), times[first:end].tolist()
+            # With five steps or fewer, the quartiles are the extremes.
+            quartile = max(len(own) - 2, 0) // 4
+            spread = _Spread(own[quartile], statistics.median(own), own[-1 - quartile], len(own))
+            nodes[reader.names[name], KINDS[kind]] = spread
+        self.nodes: dict[_Node, _Spread] = dict(sorted(nodes.items()))
         self.total = (
             sum(spread.median * spread.steps for spread in self.nodes.values()) / self.steps or 1.0
         )

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Unpack
+import heapq
+from typing import ClassVar, NamedTuple, Unpack
 
+from tfwire._display import size
+from tfwire._schema.columns import NULL, Selections
 from tfwire._sources.kinds import SourceLike
+from tfwire.analysis._arrays import Array, Columns, np, order_within, run_starts, summed, take
+from tfwire.analysis._frames import Frame, Reader
+from tfwire.analysis._results import AllocatorPeak, Holder, Memory
 from tfwire.analysis._selection import Input, Selection
-from tfwire.analysis._store import Store
 
 _COVERAGE = (
     "This covers only what the step itself allocated, "
@@ -17,94 +21,95 @@ _NO_RECORDS = (
     "There are no allocation records here, so the peak is unknown. TensorFlow writes them under "
     "FULL_TRACE, from version 1.4."
 )
-# Records of one microsecond have no known order, so they are summed before the level is taken.
-LEVELS = """
-    select trace, device, allocator, time_ns,
-        sum(sum(bytes)) over (partition by trace, device, allocator order by time_ns) as level
-    from allocations where time_ns is not null group by trace, device, allocator, time_ns"""
+_NO_PEAK = (
+    " The nodes allocated {} ({:,} bytes) in all. That is no peak: it ignores what was freed."
+)
 
 
-@dataclass(frozen=True)
-class Holder:
-    """A node, and the bytes that it had allocated and not freed."""
+class Curve(NamedTuple):
+    """One allocator's level through one step, and that step's records in order of time."""
 
-    name: str
-    bytes: int
-
-
-@dataclass(frozen=True)
-class AllocatorPeak:
-    """The most that one allocator of one device held in any step.
-
-    `time_ns` is since the Unix epoch, and `offset_ns` since the start of that step.
-    """
-
-    device: str
-    allocator: str
-    peak_bytes: int
-    source: str
-    record: int
-    step: int
-    time_ns: int
-    offset_ns: int | None
-    holders: list[Holder]
+    at: int
+    times: Array
+    levels: Array
+    records: Columns
 
 
-@dataclass(frozen=True)
-class Memory:
-    """The peaks, highest first. `note` says what they cover, or why there are none."""
-
-    allocators: list[AllocatorPeak]
-    note: str
-
-
-def find_peaks(store: Store, top: int) -> list[tuple[int, AllocatorPeak]]:
-    """Each peak of rows that are loaded, with its trace."""
-    store.run(f"""
-        create table peaks as select device, allocator, unnest(
-            arg_max(struct_pack(trace, time_ns, level), (level, -trace, -time_ns))
-        ) from ({LEVELS}) group by device, allocator""")
-    holders = store.run(
-        """
-        select a.device, a.allocator, node_name, sum(bytes) as held from allocations a join peaks p
-            on a.trace = p.trace and a.device = p.device and a.allocator = p.allocator
-            and a.time_ns <= p.time_ns
-        where regexp_matches(node_name, getvariable('node_pattern'))
-        group by a.device, a.allocator, node_name having held > 0
-        qualify row_number() over (
-            partition by a.device, a.allocator order by held desc, node_name
-        ) <= ?
-        order by held desc, node_name""",
-        top,
+def _highest(rows: Columns, first: int) -> Curve:
+    """Of one allocator's records, the first step in which its level was highest."""
+    order = order_within(rows["at"] - first, rows["time_ns"])
+    at, times, levels = rows["at"][order], rows["time_ns"][order], np.cumsum(rows["bytes"][order])
+    starts = run_starts(at)
+    levels -= np.repeat(
+        levels[starts] - rows["bytes"][order[starts]], np.diff(starts, append=len(at))
     )
-    held: dict[tuple[str, str], list[Holder]] = {}
-    for device, allocator, name, size in holders:
-        held.setdefault((device, allocator), []).append(Holder(name, size))
-    peaks = store.run("""
-        select trace, device, allocator, greatest(level, 0), step, time_ns,
-            time_ns::hugeint - first_ns
-        from peaks join steps using (trace) order by level desc, device, allocator""")
-    return [
-        (
-            trace,
-            AllocatorPeak(
-                device,
-                allocator,
-                size,
-                *store.origin(trace),
-                step,
-                time,
-                offset and max(offset, 0),
-                held.get((device, allocator), []),
-            ),
+    # Records of one microsecond have no known order, so the level is taken after the last of them.
+    lasts = np.append(run_starts(at, times)[1:], len(at)) - 1
+    best = at[lasts[levels[lasts].argmax()]]
+    own = lasts[at[lasts] == best]
+    return Curve(int(best), times[own], levels[own], take(rows, order[at == best]))
+
+
+class Peaks:
+    """Keeps the step in which each allocator of each device peaked."""
+
+    columns: ClassVar[Selections] = {"allocations": ["node_name", "allocator", "time_ns", "bytes"]}
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._curves: dict[tuple[int, int], Curve] = {}
+
+    def add(self, frame: Frame) -> None:
+        rows = frame.tables["allocations"]
+        rows = take(rows, rows["time_ns"] != NULL)
+        keys = rows["device"] << 32 | rows["allocator"]
+        order = np.argsort(keys, kind="stable")
+        for own in np.split(order, run_starts(keys[order])[1:]) if len(keys) else ():
+            key = divmod(int(keys[own[0]]), 1 << 32)
+            curve = _highest(rows if len(own) == len(keys) else take(rows, own), frame.first)
+            if key not in self._curves or curve.levels.max() > self._curves[key].levels.max():
+                self._curves[key] = curve
+
+    def _holders(self, records: Columns, time: int, top: int) -> list[Holder]:
+        own = take(
+            records,
+            (records["time_ns"] <= time) & self._reader.matches("name", records["node_name"]),
         )
-        for trace, device, allocator, size, step, time, offset in peaks
-    ]
+        _, ids, held = summed(np.zeros_like(own["bytes"]), own["node_name"], own["bytes"])
+        least = max(np.sort(held)[-top:].min(initial=1 << 62), 1)
+        pairs = zip(ids[held >= least].tolist(), held[held >= least].tolist(), strict=True)
+        holders = (Holder(self._reader.names[id], count) for id, count in pairs)
+        return heapq.nsmallest(top, holders, lambda holder: (-holder.bytes, holder.name))
 
+    def found(self, top: int) -> list[tuple[AllocatorPeak, Curve]]:
+        """The highest first."""
+        steps, names, peaks = self._reader.steps, self._reader.names, []
+        for (device, allocator), curve in self._curves.items():
+            time, start = int(curve.times[curve.levels.argmax()]), int(steps.start[curve.at])
+            peak = AllocatorPeak(
+                names[device],
+                names[allocator],
+                max(int(curve.levels.max()), 0),
+                *steps.origin(curve.at),
+                time,
+                None if start == NULL else max(time - start, 0),
+                self._holders(curve.records, time, top),
+                steps.label(curve.at),
+            )
+            peaks.append((peak, curve))
+        return sorted(
+            peaks, key=lambda each: (-each[1].levels.max(), each[0].device, each[0].allocator)
+        )
 
-def with_note(peaks: list[AllocatorPeak]) -> Memory:
-    """The result for these peaks."""
-    return Memory(peaks, _COVERAGE if peaks else _NO_RECORDS)
+    def result(self, peaks: list[AllocatorPeak]) -> Memory:
+        """With no peaks, this reads the source again for what its nodes allocated."""
+        if peaks:
+            return Memory(peaks, _COVERAGE)
+        frames = Reader(self._reader.input, is_quiet=True).frames({"nodes": ["allocated_bytes"]})
+        total = sum(sum(np.maximum(f.nodes["allocated_bytes"], 0).tolist()) for f in frames)
+        return Memory(
+            [], _NO_RECORDS + _NO_PEAK.format(size(total), total) * bool(total), total or None
+        )
 
 
 def memory(source: SourceLike, *, top: int = 10, **selection: Unpack[Selection]) -> Memory:
@@ -112,5 +117,6 @@ def memory(source: SourceLike, *, top: int = 10, **selection: Unpack[Selection])
 
     `node` narrows the holders that are listed, and not the peak.
     """
-    with Store.of(Input(source, selection), allocations=True) as store:
-        return with_note([peak for _, peak in find_peaks(store, top)])
+    peaks = Peaks(reader := Reader(Input(source, selection)))
+    reader.reduce(peaks)
+    return peaks.result([peak for peak, _ in peaks.found(top)])

@@ -8,44 +8,38 @@ from typing import Unpack
 
 from tfwire import _display
 from tfwire._extras import require
+from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
 from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
-from tfwire.analysis._critical_path import find_chain, trace_path, typical_step
-from tfwire.analysis._memory import LEVELS, find_peaks, with_note
+from tfwire.analysis._arrays import np
+from tfwire.analysis._critical_path import PathFinder
+from tfwire.analysis._frames import Reader
+from tfwire.analysis._memory import Curve, Peaks
 from tfwire.analysis._selection import Input, Selection
-from tfwire.analysis._store import Store
-from tfwire.analysis._summary import summarize, time_by_category
+from tfwire.analysis._series import Steps
+from tfwire.analysis._summary import Summarizer
 
 # Each chart has at most about this many marks, however long the run is.
 _POINTS = 1000
 _LISTED, _CURVES = 12, 4
 
 
-def _step_points(store: Store) -> list[tuple[int, int, float, int]]:
+def _step_points(steps: Steps) -> list[tuple[int, int, float, int]]:
     """For each run of steps: the position and number of the first, the median and the longest."""
-    return store.run(f"""
-        select min(position), arg_min(step, position), median(wall_ns::double), max(wall_ns) from (
-            select step, wall_ns, row_number() over (order by trace) - 1 as position,
-                ntile({_POINTS}) over (order by trace) as bucket
-            from steps where wall_ns is not null
-        ) group by bucket order by bucket""")
+    timed = np.flatnonzero(steps.wall != NULL)
+    runs = np.array_split(np.arange(len(timed)), min(_POINTS, len(timed))) if len(timed) else []
+    return [
+        (int(run[0]), int(steps.number[timed[run[0]]]), float(np.median(walls)), int(walls.max()))
+        for run, walls in ((run, steps.wall[timed[run]]) for run in runs)
+    ]
 
 
-def _memory_curve(store: Store, trace: int, device: str, allocator: str) -> list[tuple[int, int]]:
+def _memory_curve(steps: Steps, curve: Curve) -> list[tuple[int, int]]:
     """The highest level in each slice of the step, so that the peak is always drawn."""
-    return store.run(
-        f"""
-        select arg_max(elapsed, level), max(level) from (
-            select level,
-                greatest(time_ns::hugeint - coalesce(first_ns, min(time_ns) over ()), 0) as elapsed,
-                ntile({_POINTS}) over (order by time_ns) as bucket
-            from (from ({LEVELS}) where trace = ? and device = ? and allocator = ?)
-            join steps using (trace)
-        ) group by bucket order by bucket""",
-        trace,
-        device,
-        allocator,
-    )
+    start = int(curve.times[0] if steps.start[curve.at] == NULL else steps.start[curve.at])
+    slices = np.array_split(np.arange(len(curve.times)), min(_POINTS, len(curve.times)))
+    highest = [own[curve.levels[own].argmax()] for own in slices]
+    return [(max(int(curve.times[at]) - start, 0), int(curve.levels[at])) for at in highest]
 
 
 def report(
@@ -58,19 +52,20 @@ def report(
 
     input = Input(source, selection)
     refuse_to_replace_a_source(output, input.sources)
-    with Store.of(input, allocations=True, graph=True) as store:
-        summary, peaks = summarize(store, "op", 1, _LISTED), find_peaks(store, 5)
-        charts, path = {"steps": _charts.step_times(_step_points(store))}, None
-        if curves := [
-            (p, _memory_curve(store, trace, p.device, p.allocator)) for trace, p in peaks[:_CURVES]
-        ]:
-            charts["memory"] = _charts.memory([curve for _, curve in curves])
-        if step := typical_step(store):
-            chain = find_chain(step.rows)
-            path, charts["timeline"] = (
-                trace_path(store, step, chain),
-                _charts.timeline(step.rows, chain),
-            )
+    reader = Reader(input)
+    summarizer, memory, finder = Summarizer(reader, "op", 1), Peaks(reader), PathFinder(reader)
+    reader.reduce(*summarizer.reducers, memory, finder)
+    summary, peaks = summarizer.result(_LISTED), memory.found(5)
+    charts, path = {"steps": _charts.step_times(_step_points(reader.steps))}, None
+    if peaks:
+        charts["memory"] = _charts.memory(
+            [_memory_curve(reader.steps, c) for _, c in peaks[:_CURVES]]
+        )
+    if step := finder.typical_step():
+        path, charts["timeline"] = (
+            finder.path(step),
+            _charts.timeline(step.rows, step.chain, reader.names),
+        )
 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -85,14 +80,14 @@ def report(
     ).render(
         sources=[each.name for each in input.sources],
         summary=summary,
-        kinds=time_by_category(summary),
-        memory=with_note([peak for _, peak in peaks]),
+        kinds=_display.time_by_kind(summary.time_ns, summary.dispatch_ns),
+        memory=memory.result([peak for peak, _ in peaks]),
         colors=_charts.CURVE_COLORS,
         path=path,
         longest=sorted(path.path, key=lambda link: -link.running_ns - link.waiting_ns)[:_LISTED]
         if path
         else [],
-        hidden_rows=max(len(step.rows) - _charts.MOST_BARS, 0) if step else 0,
+        hidden_rows=max(len(step.rows.start) - _charts.MOST_BARS, 0) if step else 0,
         **_charts.embed(charts),
     )
     with atomic_file(output) as file:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
-from typing import Any, TypedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, TypedDict
 
 from tfwire._containers.options import Format, OnDamage, Options
 from tfwire._containers.pieces import Reporter
 from tfwire._engine.inventory import no_rows
 from tfwire._engine.progress import progress_bar
 from tfwire._engine.scan import source_batches
+from tfwire._engine.step_groups import Group, step_groups
 from tfwire._errors import Error
 from tfwire._formats.recognition import expand
-from tfwire._formats.units import Batch, Selections
+from tfwire._schema.columns import NULL, Selections
 from tfwire._sources.finding import rereadable
 from tfwire._sources.kinds import SourceLike
 
@@ -25,6 +25,8 @@ class Selection(TypedDict, total=False):
         step: A step's number, a range of them, or a list of either.
         device: Keeps the devices whose name contains this. `*` stands for any text.
         node: Keeps the graph nodes whose name contains this. `*` stands for any text.
+        tag: Keeps the steps whose tag contains this. `*` stands for any text.
+        run: Keeps the runs whose name contains this. `*` stands for any text.
         progress: Shows a progress bar if standard error is a terminal.
         format, message, on_damage, max_record_bytes: As for `tfwire.read`.
     """
@@ -32,6 +34,8 @@ class Selection(TypedDict, total=False):
     step: int | range | Iterable[int | range] | None
     device: str | None
     node: str | None
+    tag: str | None
+    run: str | None
     progress: bool
     format: Format | None
     message: Any
@@ -39,11 +43,30 @@ class Selection(TypedDict, total=False):
     max_record_bytes: int
 
 
-def _pattern(text: str | None) -> str:
-    """A regular expression that both Python and DuckDB take."""
-    return "(?s)" + ".*".join(
-        re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", part) for part in (text or "").split("*")
-    )
+Grouping = Literal["op", "node", "scope", "kernel", "source", "category", "module"]
+# The column that each keyword filters.
+_FILTERS = {"device": "device", "node": "name", "tag": "tag", "run": "run"}
+
+
+def matcher(pattern: str) -> Callable[[str | None], bool]:
+    """Whether a text contains the pattern, in which `*` stands for any text."""
+    parts = pattern.split("*")
+
+    def matches(text: str | None) -> bool:
+        at = 0
+        for part in parts:
+            if text is None or (at := text.find(part, at)) < 0:
+                return False
+            at += len(part)
+        return True
+
+    return matches
+
+
+def unsound_warning(count: int) -> Warning:
+    """The one warning for all the rows that `clock.is_sound` refuses."""
+    reason = "a negative duration, one of over 13 days, or a start at an end of 64-bit time"
+    return UserWarning(f"{count} rows are left out, since their times are impossible: {reason}")
 
 
 class Input:
@@ -59,8 +82,9 @@ class Input:
         self._shows_progress = selection.get("progress", False)
         self._reporter = Reporter(self._options.skips_damage)
         self.sources = rereadable(expand(source))
-        self.device, self.node = _pattern(selection.get("device")), _pattern(selection.get("node"))
-        self.has_filters = bool(selection.get("device") or selection.get("node"))
+        patterns = {column: selection.get(keyword) for keyword, column in _FILTERS.items()}
+        # For each column that is filtered, whether a text is kept.
+        self.filters = {column: matcher(str(text)) for column, text in patterns.items() if text}
         step = selection.get("step")
         steps = [step] if isinstance(step, (int, range)) else step
         self.steps: list[range] | None = None
@@ -70,17 +94,19 @@ class Input:
             ]
 
     def has_step(self, step: int) -> bool:
-        return self.steps is None or any(step in each for each in self.steps)
+        return self.steps is None or (step != NULL and any(step in each for each in self.steps))
 
-    def batches(self, selections: Selections) -> Iterator[Batch]:
+    def step_groups(self, selections: Selections, names: Any) -> Iterator[Group]:
+        """Whole steps, as numbers over `names`. `selections` must have `steps`."""
         reporter, self._reporter = self._reporter, Reporter.silent()
         with progress_bar(self.sources, self._shows_progress) as progress:
-            yield from source_batches(
-                self.sources, selections, self._options, reporter, progress=progress
+            batches = source_batches(
+                self.sources, selections, self._options, reporter, None, progress, names
             )
+            yield from step_groups(batches, selections)
 
     def nothing_selected(self, has_rows: bool) -> Error:
         """The error for a selection with no rows."""
         if has_rows:
-            return Error("no row matches the step, device and node that were asked for")
+            return Error("no row matches the step, device, node, tag and run that were asked for")
         return no_rows(self.sources, self._options)

@@ -2,91 +2,176 @@
 
 from __future__ import annotations
 
-import gzip
 import os
-import re
-import statistics
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain, groupby, islice
-from operator import itemgetter
-from typing import IO, Any, Unpack
+from functools import lru_cache
+from itertools import accumulate, groupby, repeat
+from operator import add, sub
+from typing import IO, Any, NamedTuple, Unpack
 
+from tfwire._backend import primitives
 from tfwire._containers.pieces import warn
+from tfwire._formats import clock
+from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
 from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
 from tfwire.analysis._chrome import ChromeTrace
-from tfwire.analysis._rows import DAY_NS, Row
-from tfwire.analysis._selection import Input, Selection
+from tfwire.analysis._graph import Rows, Vocabulary
+from tfwire.analysis._selection import Input, Selection, unsound_warning
+from tfwire.analysis._workers import concurrent_sources, qualified
 
-_KEY = ["source", "record", "step"]
-_CLOCK_COLUMNS = ["start_ns", "kind"]
-_ROW_COLUMNS = [
-    *_CLOCK_COLUMNS,
-    "duration_ns",
-    "device",
-    "name",
-    "node_name",
-    "op",
-    "timeline_label",
-    "duplicate",
-]
+_NODES = (
+    *("start_ns", "duration_ns", "duplicate", "device", "name", "node_name"),
+    *("op", "kind", "inputs", "details"),
+)
+_ALLOCATIONS = ("source", "record", "device", "allocator", "time_ns", "bytes")
 _GZIP_LEVEL = 4
-_Tuples = list[tuple[Any, ...]]
+_Columns = dict[str, Sequence[int]]
+# Moves a step's rows in time. It gives their new starts and ends.
+Retime = Callable[[Rows, Vocabulary], tuple[Sequence[int], Sequence[int]]]
 
 
-def _steps(input: Input, table: str, columns: list[str]) -> Iterator[tuple[int, _Tuples]]:
-    """Each step's number, and its rows with these columns."""
+class _Step(NamedTuple):
+    """A row of `steps`."""
 
-    def runs() -> Iterator[tuple[tuple[Any, ...], _Tuples]]:
-        for _, batch in input.batches({table: _KEY + columns}):
-            values, first = batch.to_pydict(), 0
-            rows = zip(*(values[name] for name in columns), strict=True)
-            for _, same_record in groupby(values["record"]):
-                count = len(list(same_record))
-                yield tuple(values[name][first] for name in _KEY), list(islice(rows, count))
-                first += count
-
-    for (_, _, step), parts in groupby(runs(), itemgetter(0)):
-        yield step, list(chain.from_iterable(rows for _, rows in parts))
+    source: int
+    record: int
+    step: int
+    tag: int
+    run: int
+    start_ns: int
+    wall_ns: int
+    rows: int
 
 
-def _clock(rows: _Tuples) -> tuple[int, int] | None:
-    """A time within a day of all that is on the step's clock, and the first start on it."""
-    starts = [row[0] for row in rows if row[0] is not None]
-    if not starts:
-        return None
-    if max(starts) - (first := min(starts)) <= DAY_NS:
-        return first, first
-    op_starts = [row[0] for row in rows if row[1] == "op" and row[0] is not None]
-    middle = statistics.median_low(op_starts or starts)
-    return middle, min(start for start in starts if start >= middle - DAY_NS)
+def _pick(column: Sequence[int], order: Sequence[int]) -> array[int]:
+    return array("q", [column[index] for index in order])
 
 
-def _placed(rows: _Tuples, origin: int) -> tuple[list[Row], int]:
-    """The rows to draw, by start, and how many of them had to be moved to the step's clock."""
-    middle, first = _clock(rows) or (origin, origin)
-    earliest, latest, make = middle - DAY_NS, middle + DAY_NS, tuple.__new__
-    placed: list[Row] = []
-    strays: list[Row] = []
-    for start, kind, duration, device, name, node_name, op, label, is_left_out in rows:
-        if not is_left_out:
-            own = placed if start is not None and earliest <= start <= latest else strays
-            start = start or 0
-            end = start + duration if duration and duration > 0 else start
-            own.append(make(Row, (start, end, device, name or node_name, op, kind, label, None)))
-    # Rows on another clock keep their spacing, and those without a time follow one another.
-    previous, shift, reached = None, 0, first
-    for row in sorted(strays, key=itemgetter(0)):
-        if previous is None or not row.start or row.start - previous > DAY_NS // 24:
-            shift = reached - row.start
-        previous, reached = row.start, max(reached, row.end + shift)
-        placed.append(
-            row._replace(
-                start=row.start + shift, end=row.end + shift, device=f"{row.device} (own clock)"
-            )
+def _cut(columns: _Columns, own: slice) -> _Columns:
+    return {name: column[own] for name, column in columns.items()}
+
+
+class _Drawing:
+    def __init__(self, input: Input, retime: Retime | None) -> None:
+        self._input, self._retime = input, retime
+        self.words = Vocabulary(primitives.Names())
+        self._names = self.words.names
+        self._matches = lru_cache(1 << 16)(
+            lambda column, id: column not in input.filters or input.filters[column](self._names[id])
         )
-    return sorted(placed, key=itemgetter(0)), len(strays)
+        self.has_rows = False
+        self.drawn = self.moved = self.unsound = 0
+        spans = [(s.start_ns, s.wall_ns, s.source) for s, _ in self.steps({}) if s.start_ns != NULL]
+        self.origin = min(spans, default=(0,))[0] // 1000 * 1000
+        self._concurrent = concurrent_sources(spans)
+
+    def steps(
+        self, tables: dict[str, Sequence[str]]
+    ) -> Iterator[tuple[_Step, dict[str, _Columns]]]:
+        """Each selected step, with its rows in these tables."""
+        for group in self._input.step_groups(tables | {"steps": _Step._fields}, self._names):
+            found: dict[str, _Columns] = {
+                table: {name: memoryview(data).cast("q") for name, data in columns.items()}
+                for table, columns in group.items()
+            }
+            ranges, first = {}, 0
+            if records := found.get("allocations"):
+                for key, run in groupby(zip(records["source"], records["record"], strict=True)):
+                    ranges[key] = slice(first, first := first + sum(1 for _ in run))
+            first = 0
+            for step in map(_Step, *found.pop("steps").values()):
+                own = {"nodes": slice(first, first := first + step.rows)}
+                own["allocations"] = ranges.get((step.source, step.record), slice(0))
+                self.has_rows |= step.rows > 0
+                is_named = self._matches("tag", step.tag) and self._matches("run", step.run)
+                if step.rows and is_named and self._input.has_step(step.step):
+                    yield step, {table: _cut(found[table], own[table]) for table in found}
+
+    def _renamed(self, devices: Sequence[int], rename: Callable[[str], str]) -> dict[int, int]:
+        ids = list(set(devices))
+        return dict(
+            zip(ids, self._names.intern([rename(self._names[id]) for id in ids]), strict=True)
+        )
+
+    def _own_devices(self, step: _Step, devices: Sequence[int]) -> Sequence[int]:
+        if step.source not in self._concurrent:
+            return devices
+        new = self._renamed(devices, lambda device: qualified(device, self._names[step.source]))
+        return array("q", map(new.__getitem__, devices))
+
+    def _kept(self, nodes: _Columns) -> list[int]:
+        starts, durations, duplicates = nodes["start_ns"], nodes["duration_ns"], nodes["duplicate"]
+        kept = [index for index, is_duplicate in enumerate(duplicates) if is_duplicate != 1]
+        if (
+            not (
+                clock.is_sound(min(starts), min(durations))
+                and clock.is_sound(max(starts), max(durations))
+            )
+            or min(starts) == NULL
+        ):
+            count, kept = len(kept), [i for i in kept if clock.is_sound(starts[i], durations[i])]
+            self.unsound += count - len(kept)
+        for column in self._input.filters.keys() & nodes.keys():
+            kept = [index for index in kept if self._matches(column, nodes[column][index])]
+        return kept
+
+    def _move_strays(self, step: _Step, nodes: _Columns, kept: list[int]) -> None:
+        """Rows on another clock keep their spacing, and those without a time follow one another."""
+        first = self.origin if step.start_ns == NULL else step.start_ns
+        earliest, latest = max(first - clock.DAY_NS, self.origin), first + 2 * clock.DAY_NS
+        if earliest <= min(nodes["start_ns"]) and max(nodes["start_ns"]) <= latest:
+            return
+        starts, devices = array("q", nodes["start_ns"]), array("q", nodes["device"])
+        strays = [index for index in kept if not earliest <= starts[index] <= latest]
+        renamed = self._renamed(_pick(devices, strays), lambda device: f"{device} (own clock)")
+        previous, shift, reached = None, 0, first
+        for start, index in sorted((0 if starts[i] == NULL else starts[i], i) for i in strays):
+            if previous is None or not start or start - previous > clock.DAY_NS // 24:
+                shift = reached - start
+            previous, reached = start, max(reached, start + shift + nodes["duration_ns"][index])
+            starts[index], devices[index] = start + shift, renamed[devices[index]]
+        nodes["start_ns"], nodes["device"] = starts, devices
+        self.moved += len(strays)
+
+    def draw_rows(self, trace: ChromeTrace, step: _Step, nodes: _Columns) -> None:
+        if not all(nodes["name"]):
+            pairs = zip(nodes["name"], nodes["node_name"], strict=True)
+            nodes["name"] = array("q", [name or own for name, own in pairs])
+        order = self._kept(nodes)
+        nodes["device"] = self._own_devices(step, nodes["device"])
+        self._move_strays(step, nodes, order)
+        order.sort(key=nodes["start_ns"].__getitem__)
+        starts = array("q", map(sub, _pick(nodes["start_ns"], order), repeat(self.origin)))
+        ends = array("q", map(add, starts, _pick(nodes["duration_ns"], order)))
+        *others, details = (_pick(nodes[name], order) for name in (*Rows._fields[2:], "details"))
+        self.drawn += len(order)
+        del order
+        rows = Rows(starts, ends, *others)
+        if self._retime:
+            rows = Rows(*self._retime(rows, self.words), *others)
+            order = sorted(range(len(starts)), key=rows.start.__getitem__)
+            rows, details = Rows(*(_pick(c, order) for c in rows)), _pick(details, order)
+        trace.add_step(step.step, rows, details)
+
+    def draw_memory(self, trace: ChromeTrace, step: _Step, records: _Columns) -> None:
+        """Records of one moment have no known order, so they are summed."""
+        changes: dict[tuple[int, int], dict[int, int]] = {}
+        first = 0
+        for key, run in groupby(zip(records["device"], records["allocator"], strict=True)):
+            own, sums = (
+                slice(first, first := first + sum(1 for _ in run)),
+                changes.setdefault(key, {}),
+            )
+            for time, size in zip(records["time_ns"][own], records["bytes"][own], strict=True):
+                sums[time] = sums.get(time, 0) + size
+        for (device, allocator), sums in changes.items():
+            if self._matches("device", device) and (times := sorted(sums.keys() - {NULL})):
+                levels = accumulate(map(sums.__getitem__, times))
+                points = zip(map(sub, times, repeat(self.origin)), levels, strict=True)
+                trace.add_levels(self._own_devices(step, [device])[0], allocator, points)
 
 
 def write_timeline(
@@ -95,45 +180,27 @@ def write_timeline(
     *,
     dataflow: bool,
     memory: bool,
-    retime: Callable[[list[Row]], list[Row]] | None = None,
+    retime: Retime | None = None,
 ) -> None:
-    """Reads the input for its earliest time, then for its rows, then for its allocations.
+    """Reads the input for its earliest time, and then for its rows.
 
     Raises `tfwire.Error` after the trace is complete if it has no rows.
     """
-    origin, has_rows = None, False
-    for step, rows in _steps(input, "nodes", _CLOCK_COLUMNS):
-        has_rows = True
-        if input.has_step(step) and (clock := _clock(rows)):
-            origin = clock[1] if origin is None else min(origin, clock[1])
-    origin = (origin or 0) // 1000 * 1000
-    on_device, is_node = re.compile(input.device).search, re.compile(input.node).search
-    trace, drawn, moved = ChromeTrace(write, origin, dataflow), 0, 0
-    for step, rows in _steps(input, "nodes", _ROW_COLUMNS):
-        if input.has_step(step):
-            if input.has_filters:
-                # A filtered row still helps to tell the step's clock, as a duplicate does.
-                kept = (on_device(row[3]) and is_node(row[4] or row[5]) for row in rows)
-                rows = [
-                    row if keep else (*row[:-1], True) for row, keep in zip(rows, kept, strict=True)
-                ]
-            placed, strays = _placed(rows, origin)
-            trace.add_step(step, retime(placed) if retime else placed)
-            drawn, moved = drawn + len(placed), moved + strays
-    for step, rows in (
-        _steps(input, "allocations", ["device", "allocator", "time_ns", "bytes"]) if memory else ()
-    ):
-        if input.has_step(step):
-            trace.add_memory(row for row in rows if row[2] is not None and on_device(row[0]))
+    drawing = _Drawing(input, retime)
+    trace = ChromeTrace(write, drawing.words, drawing.origin, dataflow)
+    tables: dict[str, Sequence[str]] = {"nodes": _NODES}
+    for step, rows in drawing.steps(tables | {"allocations": _ALLOCATIONS} if memory else tables):
+        drawing.draw_rows(trace, step, rows["nodes"])
+        if memory:
+            drawing.draw_memory(trace, step, rows["allocations"])
     trace.finish()
-    if moved:
-        warn(
-            UserWarning(
-                f"{moved} rows are on another clock: they are drawn from the start of their step"
-            )
-        )
-    if not drawn:
-        raise input.nothing_selected(has_rows)
+    if drawing.unsound:
+        warn(unsound_warning(drawing.unsound))
+    if drawing.moved:
+        reason = "they are drawn from the start of their step"
+        warn(UserWarning(f"{drawing.moved} rows are on another clock: {reason}"))
+    if not drawing.drawn:
+        raise input.nothing_selected(drawing.has_rows)
 
 
 def timeline(
@@ -155,6 +222,8 @@ def timeline(
             refuse_to_replace_a_source(output, input.sources)
             file = stack.enter_context(atomic_file(output))
             if os.fspath(output).endswith(".gz"):
+                import gzip
+
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
         write_timeline(
             input, lambda text: file.write(text.encode()), dataflow=dataflow, memory=memory

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import io
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tfwire._containers.options import one_of
 from tfwire._errors import Error
 from tfwire._messages.classes import StepStats
 from tfwire._messages.readable import as_message
-from tfwire.analysis._rows import Graph, Row
+from tfwire.analysis._graph import Graph, Rows, Vocabulary
 from tfwire.analysis._selection import Input
 from tfwire.analysis._timeline import write_timeline
 
 __all__ = ["Timeline"]
 
 
-def _with_gpu_time(rows: list[Row], op_time: str) -> list[Row]:
+def _with_gpu_time(op_time: str, rows: Rows, words: Vocabulary) -> tuple[list[int], list[int]]:
     """Stretches each op to the end of its kernels; for "gpu", it also starts with the first."""
-    retimed, started = list(rows), set()
-    kernels = (index for index, row in enumerate(rows) if row.kind in ("kernel", "copy"))
-    for launcher, index in Graph(rows).edges(kernels):
-        op, kernel = retimed[launcher], rows[index]
-        start = kernel.start if op_time == "gpu" and launcher not in started else op.start
-        retimed[launcher] = op._replace(start=start, end=max(op.end, kernel.end))
-        started.add(launcher)
-    return sorted(retimed, key=lambda row: row.start)
+    starts, ends, started = list(rows.start), list(rows.end), set()
+    kernels = (index for index, kind in enumerate(rows.kind) if kind in words.on_gpu)
+    for op, kernel in Graph(rows, words).edges(kernels):
+        if op_time == "gpu" and op not in started:
+            starts[op] = rows.start[kernel]
+        ends[op] = max(ends[op], rows.end[kernel])
+        started.add(op)
+    return starts, ends
 
 
 class Timeline:
@@ -48,7 +49,7 @@ class Timeline:
         """
         one_of("op_time", op_time, ("schedule", "gpu", "all"))
         text, input = io.StringIO(), Input(self._stats, {})
-        retime = None if op_time == "schedule" else lambda rows: _with_gpu_time(rows, op_time)
+        retime = None if op_time == "schedule" else partial(_with_gpu_time, op_time)
         # As in TensorFlow, a step with no rows gives a trace with no events.
         with suppress(Error):
             write_timeline(

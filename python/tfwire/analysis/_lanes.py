@@ -1,0 +1,42 @@
+"""Lays overlapping rows out side by side."""
+
+from __future__ import annotations
+
+import heapq
+
+# Trying a few lanes in turn is quickest. Heaps keep the search of any others from being quadratic.
+_SCANNED_LANES = 8
+
+
+class Lanes:
+    """Gives each row of one device the lowest lane in which it overlaps no other."""
+
+    def __init__(self) -> None:
+        self._ends: list[int] = []
+        self._busy: list[tuple[int, int]] = []
+        self._free: list[int] = []
+        self._last_start = 0
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def place(self, start: int, end: int) -> int:
+        """This is quick for ascending starts. Time may go back, as it does for another worker."""
+        ends = self._ends
+        if ends and ends[0] <= start:
+            ends[0] = end
+            return 0
+        for lane in range(_SCANNED_LANES):
+            if lane == len(ends) or ends[lane] <= start:
+                ends[lane : lane + 1] = [end]
+                return lane
+        if start < self._last_start:
+            self._busy = sorted((ends[lane], lane) for lane in range(_SCANNED_LANES, len(ends)))
+            self._free = []
+        self._last_start = start
+        while self._busy and self._busy[0][0] <= start:
+            heapq.heappush(self._free, heapq.heappop(self._busy)[1])
+        lane = heapq.heappop(self._free) if self._free else len(ends)
+        ends[lane : lane + 1] = [end]
+        heapq.heappush(self._busy, (end, lane))
+        return lane

@@ -1,0 +1,184 @@
+"""What the analyses of time and memory give. `--json` prints these fields."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _added(default: Any) -> Any:
+    """A field that a released result did not have, and so that equality leaves out."""
+    return field(default=default, compare=False)
+
+
+@dataclass(frozen=True)
+class StepTimes:
+    """The wall times of steps. Each is None if no row has a usable start."""
+
+    median: float | None
+    p95: float | None
+    max: int | None
+    mean: float | None = _added(None)
+
+
+@dataclass(frozen=True)
+class Period:
+    """From one step's start to the next one's, which includes the time between steps."""
+
+    median: float | None
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class SeriesTimes:
+    """The steps of one run whose tags are equal without their digits. `tag` is what is left."""
+
+    run: str
+    tag: str | None
+    steps: int
+    step_ns: StepTimes
+    period_ns: Period
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A node that took longer in a straggler than it usually does."""
+
+    name: str
+    device: str
+    kind: str
+    duration_ns: int
+    usual_ns: float
+
+
+@dataclass(frozen=True)
+class Straggler:
+    """A step that was much slower than the median one of its series."""
+
+    source: str
+    record: int
+    step: int
+    step_ns: int
+    causes: list[Cause]
+    # The number, with the tag or file where that is needed to tell the step.
+    label: str = _added("")
+
+
+@dataclass(frozen=True)
+class DeviceLoad:
+    """The time in which at least one of a device's rows of a kind ran, and its share of wall."""
+
+    device: str
+    kind: str
+    rows: int
+    busy_ns: int
+    share: float | None
+
+
+@dataclass(frozen=True)
+class TopEntry:
+    """The rows of one op type or other group, of one kind. `share` is of all summed time."""
+
+    name: str
+    kind: str
+    count: int
+    total_ns: int
+    median_ns: float
+    p95_ns: float
+    share: float
+    # Of a scope, the time of the backward pass, and the rest.
+    forward_ns: int | None = _added(None)
+    backward_ns: int | None = _added(None)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Duplicates count in `rows` and nowhere else.
+
+    `time_ns` is the summed duration of each kind. `dispatch_ns` is the part of `time_ns["op"]`
+    that was spent launching GPU work; in the lists, those rows have the kind "dispatch".
+    `stragglers` holds the worst few of `straggler_count`. `step_ns` and `period_ns` are those of
+    the first of `series`, which took the most time.
+    """
+
+    steps: int
+    rows: int
+    step_ns: StepTimes
+    time_ns: dict[str, int]
+    dispatch_ns: int
+    off_clock_rows: int
+    straggler_count: int
+    stragglers: list[Straggler]
+    devices: list[DeviceLoad]
+    top: list[TopEntry]
+    period_ns: Period = field(default=Period(None, None), compare=False)
+    series: list[SeriesTimes] = field(default_factory=list, compare=False)
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A node, and the bytes that it had allocated and not freed."""
+
+    name: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class AllocatorPeak:
+    """The most that one allocator of one device held in any step.
+
+    `time_ns` is since the Unix epoch, and `offset_ns` since the start of that step.
+    """
+
+    device: str
+    allocator: str
+    peak_bytes: int
+    source: str
+    record: int
+    step: int
+    time_ns: int
+    offset_ns: int | None
+    holders: list[Holder]
+    label: str = _added("")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The peaks, highest first. `note` says what they cover, or why there are none."""
+
+    allocators: list[AllocatorPeak]
+    note: str
+    # Where there are no peaks, all that the nodes allocated, whether or not it was freed.
+    allocated_bytes: int | None = _added(None)
+
+
+@dataclass(frozen=True)
+class Link:
+    """One row on the path. `start_ns` counts from the start of the step.
+
+    `waiting_ns` is the gap since the link before it. `running_ns` is its duration, less any part
+    that overlaps that link.
+    """
+
+    name: str
+    op: str | None
+    device: str
+    kind: str
+    start_ns: int
+    duration_ns: int
+    waiting_ns: int
+    running_ns: int
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`."""
+
+    source: str
+    record: int
+    step: int
+    step_ns: int
+    running_ns: int
+    waiting_ns: int
+    path: list[Link]
+    label: str = _added("")
