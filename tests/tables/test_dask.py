@@ -8,7 +8,7 @@ import pytest
 from support import files
 from support.datasets import TABLES, assert_holds
 from support.files import SMALL, tfrecord
-from support.made_up import numbered
+from support.made_up import node, numbered, stats
 from support.running import cli, cli_json
 
 import tfwire
@@ -115,3 +115,21 @@ def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
     cli("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
     assert os.path.exists(marker)
     assert_holds(tmp_path / "out", logs)
+
+
+def test_shapes_survive_a_shuffle_to_a_worker_that_read_none(client):
+    client.restart()
+    expected = tfwire.scan(files.CLUSTER, "outputs").to_arrow()["shape"].to_pylist()
+    shuffled = tfwire.dask.scan(files.CLUSTER, "outputs").shuffle(
+        "node_name", npartitions=6, shuffle_method="p2p"
+    )
+    assert sorted(shuffled.compute(scheduler=client)["shape"]) == sorted(expected)
+
+
+def test_quantiles_of_nullable_integers(client, write):
+    steps = [stats(node("n", duration=micros)) for micros in range(1, 102)]
+    frame = tfwire.dask.scan(write("a", tfrecord(*steps)))
+    assert frame.duration_ns.quantile(0.5).compute(scheduler=client) == 51_000
+    described = frame[["duration_ns", "transfer_bytes"]].describe().compute(scheduler=client)
+    assert described.loc[["count", "25%", "max"], "duration_ns"].tolist() == [101, 26_000, 101_000]
+    assert described.loc["count", "transfer_bytes"] == 0

@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from tfwire._containers.files import Opener, TraceFile, pieces_of
@@ -12,7 +14,7 @@ from tfwire._containers.options import Format, OnDamage, Options
 from tfwire._containers.pieces import Reporter, warn
 from tfwire._containers.splits import SPLIT_BYTES, Split, split
 from tfwire._engine.batches import tabulate
-from tfwire._engine.scan import Table, arrow_table, pandas_frame, select
+from tfwire._engine.scan import Table, arrow_table, select
 from tfwire._engine.streaming import stream_pieces
 from tfwire._extras import require
 from tfwire._formats import dataset
@@ -24,14 +26,28 @@ from tfwire._sources.kinds import Buffer, Dataset, File, Messages, SourceLike, S
 _Work = Split | File | Buffer | Messages
 
 
-def _warn_the_client(warning: Warning) -> None:
-    """On a worker, a plain warning would reach only that worker's log."""
+def _distributed() -> Any:
+    """The module, if this is one of its workers."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             distributed.get_worker()
-            distributed.warn(warning)
-            return
-    warn(warning)
+            return distributed
+    return None
+
+
+def _warn_the_client(warning: Warning) -> None:
+    """On a worker, a plain warning would reach only that worker's log."""
+    (distributed.warn if (distributed := _distributed()) else warn)(warning)
+
+
+def _import_frames() -> None:
+    import_module("tfwire._engine.frames")
+
+
+@cache
+def _prepare_other_workers() -> None:
+    """A shuffle may send `shape` to a worker that has read no partition, and cannot parse it."""
+    _distributed().get_client().run(_import_frames, on_error="ignore")
 
 
 class _Partition:
@@ -66,8 +82,12 @@ class _Partition:
 
 def _read(partition: _Partition, columns: list[str] | None = None) -> Any:
     """Dask passes `columns` when a query needs only some, or none if it needs only a count."""
+    from tfwire._engine.frames import pandas_frame
+
     wanted = partition._names if columns is None else columns
     names = wanted or partition._names[:1]
+    if "shape" in names and _distributed():
+        _prepare_other_workers()
     return pandas_frame(arrow_table(names, partition.read(names)))[wanted]
 
 
@@ -106,6 +126,9 @@ def scan(
     one split. The other arguments are those of `tfwire.scan`.
     """
     frames = require("dask.dataframe", "tfwire.dask")
+    from tfwire._engine.frames import pandas_frame, teach_dask_nullable_integers
+
+    teach_dask_nullable_integers()
     if split_bytes < 1:
         raise ValueError("split_bytes must be at least 1")
     options, names = (

@@ -66,15 +66,6 @@ def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
     return pa.Table.from_batches(map(pa.record_batch, batches), arrow_schema(names))
 
 
-def pandas_frame(table: Any) -> Any:
-    """A DataFrame with nullable integers: a null would make floats, which round epoch times."""
-    pa, pd = require("pyarrow", "a DataFrame"), require("pandas", "a DataFrame")
-    shape = pa.list_(pa.int64())
-    return table.to_pandas(
-        types_mapper={pa.int64(): pd.Int64Dtype(), shape: pd.ArrowDtype(shape)}.get
-    )
-
-
 class Scan:
     """A table that is read each time it is consumed. `tfwire.scan` makes one."""
 
@@ -118,6 +109,8 @@ class Scan:
 
     def to_pandas(self) -> Any:
         """The whole table, as a `pandas.DataFrame` with nullable integers."""
+        from tfwire._engine.frames import pandas_frame
+
         return pandas_frame(self.to_arrow())
 
     def to_polars(self) -> Any:
