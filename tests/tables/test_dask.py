@@ -51,6 +51,15 @@ def assert_same_frame(frame, source, client, **options):
     )
 
 
+def test_shapes_survive_a_shuffle_to_a_worker_that_read_none(client):
+    """This comes first, while the workers are fresh."""
+    expected = tfwire.scan(files.CLUSTER, "outputs").to_arrow()["shape"].to_pylist()
+    shuffled = tfwire.dask.scan(files.CLUSTER, "outputs").shuffle(
+        "node_name", npartitions=6, shuffle_method="p2p"
+    )
+    assert sorted(shuffled.compute(scheduler=client)["shape"]) == sorted(expected)
+
+
 def test_a_partition_per_split(client, logs, tmp_path):
     for table in TABLES:
         frame = tfwire.dask.scan(logs, table, split_bytes=5000)
@@ -115,15 +124,6 @@ def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
     cli("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
     assert os.path.exists(marker)
     assert_holds(tmp_path / "out", logs)
-
-
-def test_shapes_survive_a_shuffle_to_a_worker_that_read_none(client):
-    client.restart()
-    expected = tfwire.scan(files.CLUSTER, "outputs").to_arrow()["shape"].to_pylist()
-    shuffled = tfwire.dask.scan(files.CLUSTER, "outputs").shuffle(
-        "node_name", npartitions=6, shuffle_method="p2p"
-    )
-    assert sorted(shuffled.compute(scheduler=client)["shape"]) == sorted(expected)
 
 
 def test_quantiles_of_nullable_integers(client, write):

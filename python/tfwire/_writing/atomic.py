@@ -6,23 +6,38 @@ import errno
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
 from tfwire._sources.kinds import File, Source
+from tfwire._sources.places import local_path
+from tfwire._sources.urls import without_secrets
+from tfwire._writing.remote import RemotePath, uploaded_file
+
+Target = str | os.PathLike[str] | RemotePath
+
+
+def _resolved(location: str) -> str:
+    return location if (path := local_path(location)) is None else os.path.realpath(path)
 
 
 def refuse_to_replace_a_source(path: str | os.PathLike[str], sources: Iterable[Source]) -> None:
     """Raises ValueError if the user named `path` as a source too."""
     named = (source for source in sources if isinstance(source, File) and not source.found_by)
-    if any(os.path.realpath(source.location) == os.path.realpath(path) for source in named):
-        raise ValueError(f"{os.fspath(path)} is both a source and the output")
+    if any(_resolved(source.location) == _resolved(os.fspath(path)) for source in named):
+        raise ValueError(f"{without_secrets(os.fspath(path))} is both a source and the output")
+
+
+def atomic_file(target: Target, overwrite: bool = True) -> AbstractContextManager[IO[bytes]]:
+    """A file that takes a path or a URL only if the block ends without an error."""
+    location = target.url if isinstance(target, RemotePath) else os.fspath(target)
+    path = local_path(location)
+    return uploaded_file(location, overwrite) if path is None else _renamed_file(path, overwrite)
 
 
 @contextmanager
-def atomic_file(path: str | os.PathLike[str], overwrite: bool = True) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only if the block ends without an error."""
+def _renamed_file(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
     target = Path(os.path.realpath(path))
     if Path(path).exists() and not Path(path).is_file():
         # A device or a pipe, such as /dev/stdout, cannot be replaced.
@@ -30,9 +45,7 @@ def atomic_file(path: str | os.PathLike[str], overwrite: bool = True) -> Iterato
             yield file
         return
     if not overwrite and target.exists():
-        raise FileExistsError(
-            errno.EEXIST, "File exists (--overwrite replaces it)", os.fspath(path)
-        )
+        raise FileExistsError(errno.EEXIST, "File exists (--overwrite replaces it)", path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = target.with_name(f".{target.name[:64]}.tfwire-{secrets.token_hex(4)}")
     try:

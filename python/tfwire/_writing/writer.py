@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, Literal, Self, get_args
 
@@ -17,6 +18,8 @@ from tfwire._messages.classes import Event, RunMetadata, StepStats
 from tfwire._messages.readable import as_message, type_name
 from tfwire._schema.records import TRACE_MESSAGES, ZLIB_WINDOW_BITS
 from tfwire._schema.wire import write_varint
+from tfwire._sources.places import local_path
+from tfwire._writing.remote import RemotePath, uploaded_file
 
 Compression = Literal["gzip", "zlib", "zstd", "none"]
 COMPRESSIONS: tuple[Compression, ...] = get_args(Compression)
@@ -37,14 +40,15 @@ _FORMAT_SUFFIXES: dict[str, Format] = {
 _EMPTY_DELIMITED = b"\x80\x00"
 
 
-def resolve_target(target: str | os.PathLike[str]) -> Path:
-    """The path itself, or for a directory, a new event file's path in it."""
-    if not (os.path.isdir(target) or os.fspath(target).endswith(("/", os.sep))):
-        return Path(target)
-    return Path(
-        target,
-        f"events.out.tfevents.{int(time.time())}.tfwire.{time.time_ns() % 10**9:09}.{os.getpid()}",
+def resolve_target(target: str | os.PathLike[str]) -> Path | RemotePath:
+    """The path or URL itself, or for a directory, that of a new event file in it."""
+    location = os.fspath(target)
+    name = (
+        f"events.out.tfevents.{int(time.time())}.tfwire.{time.time_ns() % 10**9:09}.{os.getpid()}"
     )
+    if (path := local_path(location)) is None:
+        return RemotePath(location + name * location.endswith("/"))
+    return Path(path, name) if os.path.isdir(path) or path.endswith(("/", os.sep)) else Path(path)
 
 
 def layout_for_name(name: str) -> tuple[Format, Compression]:
@@ -69,7 +73,7 @@ class Writer:
 
     Args:
         target: A path; a directory, in which a new event file is made; or a binary file object,
-            which is left open.
+            which is left open. A URL (a directory if it ends in `/`) is uploaded on `close`.
         format: By default, what the name says (`tfevents`, `.tfrecord`, `.delimited`, `.pb`,
             `.pbtxt`, `.json`), else "tfrecord". JSON has a document a line.
         compression: By default, what the name says (`.gz`, `.zlib`, `.zst`), else "none".
@@ -104,9 +108,12 @@ class Writer:
         self._is_closed = self._has_warned = self._has_begun = False
         self._lock = threading.Lock()
         self._file: Any = target
-        if path:
+        self._opened = ExitStack()
+        if isinstance(path, RemotePath):
+            self._file = self._opened.enter_context(uploaded_file(path.url, overwrite))
+        elif path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("wb" if overwrite else "xb")
+            self._file = self._opened.enter_context(path.open("wb" if overwrite else "xb"))
         self._owns_file = path is not None
 
     def write(
@@ -214,13 +221,11 @@ class Writer:
             if self._is_closed:
                 return
             try:
-                self._write_records(
-                    self._version() if self._format == "events" else b"", is_last=True
-                )
+                with self._opened:
+                    version = self._version() if self._format == "events" else b""
+                    self._write_records(version, is_last=True)
             finally:
                 self._is_closed = True
-                if self._owns_file:
-                    self._file.close()
 
     def __enter__(self) -> Self:
         return self
