@@ -32,6 +32,11 @@ impl Buffer {
         buffer
     }
 
+    /// As [`Self::expecting`], for a size that may be far too high.
+    pub fn guessing(size: usize) -> Self {
+        Self::expecting(size.min(16 << 20))
+    }
+
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.bytes.len()

@@ -24,7 +24,7 @@ pub fn print_json(
     span: Span<'_>,
     style: JsonStyle,
 ) -> Fallible<Vec<u8>> {
-    let out = Buffer::expecting(span.bytes().len().saturating_mul(7));
+    let out = Buffer::guessing(span.bytes().len().saturating_mul(7));
     let mut printer = Printer { out, style, depth: 0, is_first: true };
     printer.message(message, span)?;
     printer.out.finish()

@@ -13,7 +13,7 @@ pub fn print_text(
     as_one_line: bool,
 ) -> Fallible<Vec<u8>> {
     let (step, line_end) = if as_one_line { (0, b' ') } else { (2, b'\n') };
-    let out = Buffer::expecting(span.bytes().len().saturating_mul(5));
+    let out = Buffer::guessing(span.bytes().len().saturating_mul(5));
     let mut printer = Printer { out, margin: 0, step, line_end };
     printer.message(message, span)?;
     let mut text = printer.out.finish()?;

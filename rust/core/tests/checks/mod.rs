@@ -4,7 +4,7 @@ use arrow_array::Array;
 use prost::Message;
 use tfwire_core::checksum::masked_crc;
 use tfwire_core::columns::{Column, Selection, Table, Type};
-use tfwire_core::dumps::{parse_json, parse_text};
+use tfwire_core::dumps::{self, JsonStyle, parse_json, parse_text};
 use tfwire_core::envelope::{Envelope, Stats, Trace, unpack};
 use tfwire_core::framing::{Framing, find_header};
 use tfwire_core::proto;
@@ -43,6 +43,19 @@ fn read_all(message: &MessageType, span: Span<'_>) -> u64 {
     values.fold(1, |sum, value| sum.wrapping_mul(31).wrapping_add(value))
 }
 
+/// The canonical bytes are valid, are their own canonical bytes, and equal and print as the message.
+fn writes(message: &'static MessageType, span: Span<'_>) {
+    let bytes = dumps::canonical(message, span).unwrap();
+    let canonical = Span::new(&bytes);
+    assert_eq!(validate(message, canonical), Ok(()));
+    assert_eq!(dumps::canonical(message, canonical).unwrap(), bytes);
+    assert_eq!(dumps::equal(message, span, canonical), Ok(true));
+    let style = JsonStyle { indent: None, proto_names: false, enum_numbers: false };
+    let print =
+        |span| (dumps::print_text(message, span, true), dumps::print_json(message, span, style));
+    assert_eq!(print(span), print(canonical));
+}
+
 fn nodes(stats: Span<'_>) -> impl Iterator<Item = View<'_, { node::SLOTS }>> {
     let devices = View::<{ step_stats::SLOTS }>::new(&types::STEP_STATS, stats);
     devices.each(step_stats::DEV_STATS).flat_map(|span| {
@@ -62,6 +75,7 @@ pub fn views(data: &[u8]) {
         assert_eq!(verdict, validate(message, followed));
         if verdict.is_ok() {
             assert_eq!(read_all(message, alone), read_all(message, followed));
+            writes(message, followed);
         }
     }
     let Ok(owned) = proto::StepStats::decode(data) else { return };
