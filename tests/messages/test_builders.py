@@ -1,6 +1,8 @@
 import copy
+import gc
 import io
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -242,6 +244,31 @@ def test_edits_through_iteration_reach_the_parent():
         return seen, first, stats.SerializeToString(deterministic=True), rows[7].node_name
 
     assert script(step_stats_pb2.StepStats) == script(StepStats)
+
+
+def test_parts_outlive_their_parents_which_need_no_collector():
+    def script(cls, stats):
+        config, device = cls(), stats.dev_stats[0]
+        options, counts = config.graph_options.optimizer_options, config.device_count
+        rows, names = stats.dev_stats.add().node_stats, device.thread_names
+        return options, counts, rows, names, device
+
+    def edit(options, counts, rows, names, device):
+        options.opt_level, counts["GPU"], names[7] = -1, 2, "seven"
+        rows.add().memory.add(total_bytes=3)
+        device.node_stats[1].node_name = "edited"
+        parts = options, rows[0], device
+        return dict(counts), [part.SerializeToString(deterministic=True) for part in parts]
+
+    gc.disable()
+    try:
+        stats = step_stats_pb2.StepStats.FromString(SMALL)
+        parts, root = script(config_pb2.ConfigProto, stats), weakref.ref(stats)
+        del stats
+        assert root() is None
+    finally:
+        gc.enable()
+    assert edit(*parts) == edit(*script(google("ConfigProto"), StepStats.FromString(SMALL)))
 
 
 def test_untouched_parts_are_copied():

@@ -5,7 +5,8 @@ serializing copies its bytes. The first edit opens this one level into `_values`
 ancestors. Sub-messages stay immutable until they are read, and clean until they are edited.
 
 Single scalars are read from `_reader`, which is `_source` or a stand-in over `_values`, so that
-reading a clean builder runs no Python code.
+reading a clean builder runs no Python code. References to parents are weak, so a step is freed at
+once, and not by the garbage collector: a parent that is gone has no need to hear of an edit.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from functools import cache
 from operator import attrgetter
 from types import MappingProxyType
 from typing import IO, TYPE_CHECKING, Any, Generic, Self, TypeVar
+from weakref import ref
 
 from tfwire._backend import primitives
 from tfwire._errors import MAX_DEPTH, NESTING_LIMIT, LimitError
@@ -40,14 +42,51 @@ def _empty(descriptor: Descriptor) -> Any:
     return parse(descriptor, b"")
 
 
+class Place:
+    """A field of one builder, as its list, its map or its sub-messages know it."""
+
+    __slots__ = ("field", "owner")
+
+    def __init__(self, owner: Builder[Any], field: FieldDescriptor) -> None:
+        self.owner, self.field = ref(owner), field
+
+    def touch(self) -> None:
+        """Call before each edit of a list or a map."""
+        if (owner := self.owner()) is not None:
+            owner._touch()
+
+    def adopt(self, child: Any) -> Any:
+        """The builder for a sub-message that is held here."""
+        if not isinstance(child, Builder):
+            child = builder_class(child.DESCRIPTOR)._from_frozen(child)
+            child._parent = self
+        return child
+
+    def adopt_each(self, items: list[Any]) -> Iterator[Any]:
+        """`adopt` for each item of a list, in place. It is written out, for speed."""
+        assert self.field.message_type
+        cls, new = builder_class(self.field.message_type), object.__new__
+        for index, item in enumerate(items):
+            if type(item) is cls:
+                yield item
+                continue
+            child = items[index] = new(cls)
+            child._source = child._reader = item
+            child._parent = self
+            child._is_set = True
+            child._values = _NO_VALUES
+            child._unknown = b""
+            yield child
+
+
 class Builder(Readable, Generic[_M]):
     """A message that can be edited, with the writing API of Google's generated classes."""
 
-    __slots__ = ("_is_set", "_parent", "_reader", "_source", "_unknown", "_values")
+    __slots__ = ("__weakref__", "_is_set", "_parent", "_reader", "_source", "_unknown", "_values")
     _reader_class: Any
 
     def __init__(self, /, **fields: Any) -> None:
-        self._parent: tuple[Builder[Any], FieldDescriptor] | None = None
+        self._parent: Place | None = None
         # False for a sub-message that was read from its parent and not yet written to.
         self._is_set = True
         self._reset(_empty(self.DESCRIPTOR))
@@ -67,29 +106,6 @@ class Builder(Readable, Generic[_M]):
         builder._reset(message)
         return builder
 
-    def _adopt(self, field: FieldDescriptor, child: Any) -> Any:
-        """The builder for a sub-message that is held in this one."""
-        if not isinstance(child, Builder):
-            child = builder_class(child.DESCRIPTOR)._from_frozen(child)
-            child._parent = self, field
-        return child
-
-    def _adopt_each(self, field: FieldDescriptor, items: list[Any]) -> Iterator[Any]:
-        """`_adopt` for each item of a list, in place. It is written out, for speed."""
-        assert field.message_type
-        cls, parent, new = builder_class(field.message_type), (self, field), object.__new__
-        for index, item in enumerate(items):
-            if type(item) is cls:
-                yield item
-                continue
-            child = items[index] = new(cls)
-            child._source = child._reader = item
-            child._parent = parent
-            child._is_set = True
-            child._values = _NO_VALUES
-            child._unknown = b""
-            yield child
-
     def _touch(self) -> None:
         """Call before each edit. An open builder's ancestors are open, and it is set in them."""
         builder = self
@@ -101,9 +117,9 @@ class Builder(Readable, Generic[_M]):
             values.update(builder._values)
             builder._source, builder._values = None, values
             builder._reader = builder._reader_class(values)
-            if not builder._parent:
+            if not builder._parent or (parent := builder._parent.owner()) is None:
                 return
-            parent, field = builder._parent
+            field = builder._parent.field
             if not builder._is_set and parent._values.get(field) is builder:
                 parent._touch()
                 parent._displace_rivals(field)
@@ -128,12 +144,13 @@ class Builder(Readable, Generic[_M]):
         if value is None:
             source = _empty(self.DESCRIPTOR) if self._source is None else self._source
             value = getattr(source, field.name)
+        place = Place(self, field)
         if field._is_map:
-            value = MutableMap(self, field, value)
+            value = MutableMap(place, value)
         elif field.is_repeated:
-            value = (MessageList if field.message_type else ScalarList)(self, field, value)
+            value = (MessageList if field.message_type else ScalarList)(place, value)
         else:
-            value = self._adopt(field, value)
+            value = place.adopt(value)
             value._is_set = self._holds(field)
         if self._values is _NO_VALUES:
             self._values = {}
@@ -201,7 +218,7 @@ class Builder(Readable, Generic[_M]):
         if not field.is_repeated:
             self._put(field, stored(field, value))
         elif field._is_map:
-            entries = MutableMap[Any, Any](self, field, {})
+            entries = MutableMap[Any, Any](Place(self, field), {})
             entries.MergeFrom(value)
             self._put(field, entries)
         else:

@@ -6,12 +6,15 @@ Sub-messages are held as immutable messages, and each becomes a builder only whe
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
-from typing import Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from tfwire._messages.checks import checked
 from tfwire._messages.containers import ListLike, MapLike
 from tfwire._messages.readable import as_message
 from tfwire._schema.descriptors import FieldDescriptor
+
+if TYPE_CHECKING:
+    from tfwire._messages.builder import Place
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -27,11 +30,11 @@ def stored(field: FieldDescriptor, value: Any) -> Any:
 
 
 class _List(ListLike, MutableSequence[_V]):
-    __slots__ = ("_field", "_items", "_owner")
+    __slots__ = ("_field", "_items", "_place")
 
-    def __init__(self, owner: Any, field: FieldDescriptor, items: Any) -> None:
+    def __init__(self, place: Place, items: Any) -> None:
         # The message's own immutable list serves for as long as it can.
-        self._owner, self._field, self._items = owner, field, items
+        self._place, self._field, self._items = place, place.field, items
 
     def _own_items(self) -> list[Any]:
         if type(self._items) is not list:
@@ -40,7 +43,7 @@ class _List(ListLike, MutableSequence[_V]):
         return items
 
     def _edited(self) -> list[Any]:
-        self._owner._touch()
+        self._place.touch()
         return self._own_items()
 
     def _stored(self, values: Iterable[Any]) -> list[Any]:
@@ -111,12 +114,11 @@ class MessageList(_List[_V]):
 
     def _item(self, index: int) -> Any:
         items = self._own_items()
-        item = items[index] = self._owner._adopt(self._field, items[index])
+        item = items[index] = self._place.adopt(items[index])
         return item
 
     def __iter__(self) -> Iterator[_V]:
-        builders: Iterator[_V] = self._owner._adopt_each(self._field, self._own_items())
-        return builders
+        return self._place.adopt_each(self._own_items())
 
     def add(self, **fields: Any) -> _V:
         """Appends a new element with these fields, and gives its builder."""
@@ -127,15 +129,15 @@ class MessageList(_List[_V]):
 class MutableMap(MapLike, MutableMapping[_K, _V], Generic[_K, _V]):
     """A builder's map. As in Google's runtime, indexing with a missing key adds it."""
 
-    __slots__ = ("_field", "_keys", "_owner", "_values")
+    __slots__ = ("_field", "_keys", "_place", "_values")
 
-    def __init__(self, owner: Any, field: FieldDescriptor, items: Mapping[Any, Any]) -> None:
-        self._owner, self._field, self._items = owner, field, dict(items)
-        self._keys, self._values = field._entry_fields()
+    def __init__(self, place: Place, items: Mapping[Any, Any]) -> None:
+        self._place, self._field, self._items = place, place.field, dict(items)
+        self._keys, self._values = place.field._entry_fields()
 
     def _put(self, key: Any, value: Any) -> None:
         key, value = checked(self._keys, key), stored(self._values, value)
-        self._owner._touch()
+        self._place.touch()
         self._items[key] = value
 
     def __contains__(self, key: object) -> bool:
@@ -146,7 +148,7 @@ class MutableMap(MapLike, MutableMapping[_K, _V], Generic[_K, _V]):
         if key not in self._items:
             self._put(key, {} if self._values.message_type else self._values._zero)
         if self._values.message_type:
-            self._items[key] = self._owner._adopt(self._field, self._items[key])
+            self._items[key] = self._place.adopt(self._items[key])
         value: _V = self._items[key]
         return value
 
@@ -160,7 +162,7 @@ class MutableMap(MapLike, MutableMapping[_K, _V], Generic[_K, _V]):
         self._put(key, value)
 
     def __delitem__(self, key: _K) -> None:
-        self._owner._touch()
+        self._place.touch()
         del self._items[checked(self._keys, key)]
 
     def pop(self, key: _K, *default: Any) -> Any:
@@ -175,7 +177,7 @@ class MutableMap(MapLike, MutableMapping[_K, _V], Generic[_K, _V]):
 
     def clear(self) -> None:
         """Removes all the entries."""
-        self._owner._touch()
+        self._place.touch()
         self._items.clear()
 
     def MergeFrom(self, other: Mapping[Any, Any]) -> None:
