@@ -54,3 +54,8 @@ def scope(name: str, depth: int) -> str:
 def names_its_worker(device: str) -> bool:
     """GPU streams and a profile's planes do not, so only their file tells two workers' apart."""
     return "job:" in device
+
+
+def is_wait(op: str | None) -> bool:
+    """Whether an op lasts until another device or worker has done its part."""
+    return (op or "").startswith(("_Recv", "_HostRecv", "Collective", "Nccl", "_Nccl", "Horovod"))
