@@ -18,7 +18,9 @@ def is_required(argument):
 def test_the_released_names_arguments_flags_and_keys_remain():
     present = surface()
     for name, released in json.loads((DATA / "release_abc8680.json").read_text()).items():
-        assert set(released) <= set(present[name]), name
+        # An argument that was required may gain a default.
+        accepted = {*present[name], *(each.partition("=")[0] for each in present[name])}
+        assert set(released) <= accepted, name
         if name.endswith("()"):
             assert set(filter(is_required, present[name])) <= set(released), name
 

@@ -1,22 +1,19 @@
+"""`diff` on recorded runs, whose causes are known."""
+
 import itertools
-import random
+import shutil
 
 import pytest
-from support.files import AFTER, BEFORE, CONVNET, google_steps
-from support.made_up import node, stats
+from support.files import AFTER, BEFORE, CONVNET, ROOT, google_steps, shared
 from support.running import cli, cli_json
 
 from tfwire import analysis
 
-TIMES = {f"big{index}": 1000 for index in range(10)} | {f"tiny{index}": 5 for index in range(20)}
+pytestmark = pytest.mark.one_backend
 
 
-def run(times, steps=10, drift=1.0, seed=0):
-    rng, made = random.Random(seed), []
-    for _ in range(steps):
-        lengths = [round(time * drift * rng.uniform(0.9, 1.1)) for time in times.values()]
-        made.append(stats(*map(node, times, itertools.accumulate([0, *lengths]), lengths)))
-    return made
+def run(name):
+    return shared("runs", f"{name}.tfevents.gz")
 
 
 def names(changes):
@@ -34,10 +31,9 @@ def test_the_recorded_regression_stands_out_from_the_drift():
     assert 1.2 < result["drift"] < 1.35
     assert "stem/pool" in cli("diff", BEFORE, AFTER, status=1).out
     assert names(analysis.diff(AFTER, BEFORE).improvements) == ["stem/pool"]
-    assert "No regression" in cli("diff", BEFORE, AFTER, "--threshold", "50%").out
+    assert "No regression" in cli("diff", BEFORE, "--threshold", "50%", AFTER).out
 
 
-@pytest.mark.one_backend
 def test_real_runs_of_one_graph_are_quiet():
     runs = [[step[3] for step in google_steps(path)] for path in (BEFORE, CONVNET)]
     halves = [whole[part] for whole in runs for part in (slice(5), slice(5, None))]
@@ -45,35 +41,112 @@ def test_real_runs_of_one_graph_are_quiet():
         assert not analysis.diff(first, second).regressed
 
 
-def test_drift_and_tiny_nodes_are_not_regressions():
-    noisy = run(TIMES | {"tiny1": 40, "tiny2": 25}, drift=1.5, seed=1)
-    result = analysis.diff(run(TIMES), noisy)
-    assert (result.regressed, result.drift) == (False, pytest.approx(1.5, rel=0.1))
-    assert analysis.diff(run(TIMES), noisy, step_threshold=0.2).step_regressed
-    assert not analysis.diff(run(TIMES), noisy, step_threshold=0.8).regressed
-    assert names(analysis.diff(run(TIMES), noisy, threshold=0.0025).regressions) == ["tiny1"]
+@pytest.mark.parametrize(
+    ("before", "after"), [("base", "base_again"), ("base_again", "base"), ("base", "renamed")]
+)
+def test_like_runs_pass(before, after):
+    assert cli("diff", run(before), run(after)).out.startswith("No regression")
 
 
-def test_worst_first_with_added_and_removed():
-    changed = {name: time for name, time in TIMES.items() if name != "big9"} | {
-        "big1": 2000,
-        "big2": 4000,
-        "fresh": 10,
-    }
-    result = analysis.diff(run(TIMES), run(changed, drift=1.3, seed=1))
-    assert list(map(names, (result.regressions, result.added, result.removed))) == [
-        ["big2", "big1"],
-        ["fresh"],
-        ["big9"],
+def test_a_renamed_scope_is_reported_as_renamed():
+    result = analysis.diff(run("base"), run("renamed"))
+    assert (result.verdict, result.added, result.removed) == ("no regression", [], [])
+    assert len(result.renamed) == 16
+    for change in result.renamed:
+        assert change.renamed_from.replace("encoder", "backbone") == change.name
+    rows = [line.split()[:2] for line in cli("diff", run("base"), run("renamed")).out.splitlines()]
+    assert ["encoder", "backbone"] in rows
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "causes"),
+    [
+        ("base", "added_op", ["new_norm/slow"]),
+        ("base", "added_memory_hog", ["hog/Sin", "hog/Tile", "hog/Mean"]),
+        ("lookup_5ms", "lookup_25ms", ["encoder/lookup"]),
+        ("lookup_5ms", "renamed_lookup_25ms", ["backbone/lookup"]),
+        ("input_fast", "input_slow", ["IteratorGetNext"]),
+        ("input_fast", "input_stalls", ["IteratorGetNext"]),
+        ("gap_none", "gap_100ms", ["(between steps)"]),
+        ("cluster", "cluster_slow_worker", ["tower1/load"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_cause_is_named_first_and_nothing_else_is_blamed(before, after, causes):
+    result = cli_json("diff", run(before), run(after), status=1)
+    assert result["verdict"] == "regression"
+    assert [change["name"] for change in result["regressions"]] == causes
+    first_line = cli("diff", run(before), run(after), status=1).out.splitlines()[0]
+    assert first_line == result["headline"]
+    assert first_line.startswith(f"Regression: {causes[0]} ")
+
+
+def test_a_slow_down_of_everything_is_stated_and_fails_past_the_limit():
+    line = ["diff", run("base"), run("base_times_1.3")]
+    assert cli(*line).out.startswith("No regression, but everything is 1.3x slower.")
+    assert "everything is 1.3x slower" in cli(*line, "--max-drift", "1.1", status=1).out
+    line[2] = run("base_times_3")
+    assert cli(*line, status=1).out.startswith("Regression: everything is 3x slower")
+    assert cli_json(*line, "--max-drift", "4x")["regressions"] == []
+    assert "at least 1" in cli(*line, "--max-drift", "10%", status=2).err
+
+
+def test_two_steps_cannot_be_judged():
+    line = ["diff", run("base"), run("two_steps")]
+    assert cli(*line).out.startswith("Cannot judge: too few steps")
+    assert cli_json(*line)["verdict"] == "cannot judge"
+    assert "cannot judge" in cli(*line, "--strict", status=2).err
+    assert "cannot judge" in cli(*line, "--step-threshold", "50%", "--strict", status=1).out
+    cli(*line, "--step-threshold", "400%")
+
+
+def test_a_threshold_without_a_percent_sign_is_explained():
+    line = ["diff", run("base"), run("added_op"), "--threshold"]
+    assert "--threshold 5 means 500%" in cli(*line, "5", "--max-drift", "9").err
+    assert cli(*line, "500%").err == cli(*line, "0.05", status=1).err == ""
+
+
+def test_by_scope():
+    result = analysis.diff(run("lookup_5ms"), run("renamed_lookup_25ms"), by="scope")
+    (change,) = result.regressions
+    assert (change.name, change.renamed_from, result.added) == ("backbone", "encoder", [])
+    result = cli_json("diff", run("base"), run("added_memory_hog"), "--by", "scope", status=1)
+    (change,) = result["regressions"]
+    assert (change["name"], change["after_ns"]) == ("hog", pytest.approx(48e6, rel=0.05))
+
+
+def test_peak_memory_is_shown_and_can_gate():
+    before, after = run("base"), run("added_memory_hog")
+    (peak,) = analysis.diff(before, after).memory
+    assert [peak.before_bytes, peak.after_bytes] == [
+        analysis.memory(each).allocators[0].peak_bytes for each in (before, after)
     ]
-    assert result.regressions[0].ratio == pytest.approx(4, rel=0.15)
+    line = ["diff", before, after, "--threshold", "900%", "--max-drift", "9"]
+    assert "Peak memory" in cli(*line).out
+    assert "peak memory" in cli(*line, "--memory-threshold", "50%", status=1).out.splitlines()[0]
+    cli(*line, "--memory-threshold", "5000%")
 
 
-def test_one_slow_step_is_not_a_regression():
-    assert not analysis.diff(run(TIMES), run(TIMES, 9) + run(TIMES | {"big0": 90_000}, 1)).regressed
+def test_evaluation_steps_are_not_compared_with_training_steps():
+    result = analysis.diff(run("base"), run("train_and_eval"))
+    assert [(s.name, s.before_steps, s.after_steps, s.verdict) for s in result.series] == [
+        ("train", 24, 24, "no regression"),
+        ("eval_", 0, 48, "cannot judge"),
+    ]
+    assert (result.verdict, result.removed) == ("no regression", [])
 
 
-def test_too_few_steps():
-    result = analysis.diff(run(TIMES), run(TIMES | {"big0": 9000}, steps=2), step_threshold=0.1)
-    assert (result.conclusive, result.regressed) == (False, False)
-    assert "too few steps" in cli("diff", BEFORE, AFTER, "--step", "0").out
+def test_two_runs_within_one_source(tmp_path):
+    for folder, name in (("v1", "base"), ("v10", "added_op"), ("v1-again", "base_again")):
+        (tmp_path / folder).mkdir()
+        shutil.copy(run(name), tmp_path / folder / "events.out.tfevents.gz")
+    line = ["diff", tmp_path, "--before-run", "v1", "--after-run"]
+    result = cli_json(*line, "v10", status=1)
+    assert (result["before_steps"], result["regressions"][0]["name"]) == (24, "new_norm/slow")
+    assert cli_json(*line, "again")["verdict"] == "no regression"
+    assert "'v2'" in cli(*line, "v2", status=2).err
+    assert "two sources" in cli(*line[:-1], status=2).err
+
+
+def test_the_manual_shows_the_real_output():
+    assert cli("diff", BEFORE, AFTER, status=1).out in (ROOT / "docs" / "diff.md").read_text()

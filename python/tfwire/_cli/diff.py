@@ -2,78 +2,148 @@
 
 from __future__ import annotations
 
+import argparse
+import dataclasses
+import json
 import sys
-from typing import Any
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
-from tfwire import analysis
 from tfwire._cli import arguments as shared
-from tfwire._cli.output import discard_output, print_result, print_table, say
+from tfwire._cli.output import WIDTH, discard_output, print_table, say, shortened
 from tfwire._containers.pieces import warn
-from tfwire._display import duration, percent, plural
+from tfwire._display import duration, inert, percent
+from tfwire._errors import Error
+from tfwire.analysis._diffing import wording
+from tfwire.analysis._diffing.results import Change
 
-TOO_FEW_STEPS = "There are too few steps to judge: each run needs at least 3, and 10 are better."
-_LISTED_CHANGES = 10
+if TYPE_CHECKING:
+    from tfwire.analysis._diffing.comparison import Comparison
+    from tfwire.analysis._diffing.listing import Listing
+
+_LISTED_CHANGES, _LISTED_SERIES, _LISTED_PEAKS = 10, 8, 4
+_SHARES = ("threshold", "step_threshold", "memory_threshold")
+_OPTIONS = (*_SHARES, "max_drift", "by", "depth", "before_run", "after_run", "output")
 
 
-def _changes(title: str, changes: list[analysis.Change]) -> None:
-    if not changes:
+def _print_changes(title: str, listing: Listing) -> None:
+    if not (changes := list(islice(listing, _LISTED_CHANGES))):
         return
+    columns: dict[str, tuple[str, list[str]]] = {
+        f"{title} ({len(listing):,})": ("<", [c.name for c in changes]),
+        "was": ("<", [c.renamed_from or "" for c in changes]),
+        "series": ("<", [c.series or "" for c in changes]),
+        "kind": ("<", [c.kind for c in changes]),
+        "before": (">", [duration(c.before_ns or None) for c in changes]),
+        "after": (">", [duration(c.after_ns or None) for c in changes]),
+        "ratio": (">", [f"{c.ratio:.2f}x" if c.ratio else "-" for c in changes]),
+        "stalls": (">", [duration(c.stall_ns) if c.stall_ns else "" for c in changes]),
+        "share": (">", [percent(c.share) for c in changes]),
+    }
+    columns = {name: column for name, column in columns.items() if any(column[1]) or "(" in name}
+    alignments, cells = zip(*columns.values(), strict=True)
     say()
-    rows = (
-        (
-            c.name,
-            c.kind,
-            duration(c.before_ns or None),
-            duration(c.after_ns or None),
-            f"{c.ratio:.2f}x" if c.ratio else "-",
-            percent(c.share),
-        )
-        for c in changes[:_LISTED_CHANGES]
-    )
-    print_table(
-        "<<>>>>", (f"{title} ({len(changes):,})", "kind", "before", "after", "ratio", "share"), rows
-    )
+    print_table("".join(alignments), list(columns), zip(*cells, strict=True))
 
 
-def _print(result: analysis.Diff) -> None:
-    """Prints a comparison."""
-    before = f"{duration(result.before_step_ns)} over {plural(result.before_steps, 'step')}"
-    after = f"{duration(result.after_step_ns)} over {plural(result.after_steps, 'step')}"
-    say(
-        f"Median step: {before}, then {after}"
-        + (f" ({result.step_ratio:.2f}x)" if result.step_ratio else "")
-    )
-    say(f"Drift: the typical node takes {result.drift:.2f}x as long, which is allowed for.")
-    if not result.conclusive:
-        say(TOO_FEW_STEPS)
-    elif result.step_regressed:
-        say("Regression: the step time grew by more than --step-threshold.")
-    elif not result.regressions:
-        say("No regression.")
-    _changes("regressed", result.regressions)
-    _changes("improved", result.improvements)
-    _changes("added", result.added)
-    _changes("removed", result.removed)
+def _print_text(comparison: Comparison) -> None:
+    result = comparison.result
+    # One line, however long a name is.
+    headline = inert(result.headline)
+    for change in islice(result.regressions, 1):
+        name = inert(change.name)
+        headline = headline.replace(name, shortened(name, WIDTH - len(headline) + len(name)), 1)
+    print(headline)
+    for series in result.series[:_LISTED_SERIES]:
+        if indent := "  " * (len(result.series) > 1):
+            say(f"Series {series.name}: {series.verdict}")
+        for note in wording.notes(series):
+            say(note, indent)
+        counts = f", over {series.before_steps:,} and {series.after_steps:,} steps"
+        for title, times in wording.step_times(series).items():
+            say(f"{title.capitalize()}: {times}{counts}", indent)
+            counts = ""
+    if len(result.series) > _LISTED_SERIES:
+        say(f"--json has {len(result.series) - _LISTED_SERIES:,} more series.")
+    for peak in result.memory[:_LISTED_PEAKS]:
+        say(f"Peak memory: {wording.peak(peak)} in {wording.allocator(peak, result.memory)}")
+    for name, title in wording.TITLES.items():
+        _print_changes(title, comparison.lists[name])
+    if renames := wording.renames(result.renamed):
+        say()
+        rows = ((old, new, f"{count:,}") for old, new, count in renames[:_LISTED_CHANGES])
+        print_table("<<>", (f"renamed ({len(result.renamed):,})", "to", "names"), rows)
+
+
+def _print_json(comparison: Comparison) -> None:
+    """A change takes one line, since there may be millions."""
+    keys = [field.name for field in dataclasses.fields(Change)]
+    opening = "{"
+    for name, value in vars(comparison.result).items():
+        sys.stdout.write(f'{opening}\n  "{name}": ')
+        opening = ","
+        if name not in comparison.lists:
+            sys.stdout.write(json.dumps(value, indent=2, default=vars).replace("\n", "\n  "))
+            continue
+        rows, before = iter(comparison.lists[name].rows()), "[\n    "
+        while chunk := [dict(zip(keys, row, strict=True)) for row in islice(rows, 1 << 12)]:
+            # A quote within a name is escaped, so this text stands only between two changes.
+            text = json.dumps(chunk)[1:-1].replace('}, {"name"', '},\n    {"name"')
+            sys.stdout.write(before + text)
+            before = ",\n    "
+        sys.stdout.write("\n  ]" if len(value) else "[]")
+    print("\n}")
 
 
 def diff(arguments: shared.Arguments) -> int:
-    """Show what got slower between two runs, beyond noise. The exit status is 1 if anything did.
+    """Say whether a step got slower, and because of what. The exit status is 1 if it did.
 
-    A run that is slower everywhere has drifted, which is reported and allowed for. To fail on
-    that too, use --step-threshold.
+    The first line is the verdict. With too few steps it is `cannot judge`, and the exit status
+    is 0, or 2 with --strict.
     """
+    from tfwire.analysis._diff import compare
+
+    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    for name in _SHARES:
+        if text := options[name]:
+            options[name] = share = shared.share(text)
+            if share >= 1 and not text.endswith("%"):
+                flag = f"--{name.replace('_', '-')} {text}"
+                warn(UserWarning(f"{flag} means {share:.0%}; for {text} percent, write {flag}%"))
     before, after = shared.source([arguments.before, arguments.after])
-    thresholds = {name: getattr(arguments, name) for name in ("threshold", "step_threshold")}
-    result = analysis.diff(before, after, **thresholds, **shared.selection(arguments))
-    if arguments.json and not result.conclusive:
-        warn(UserWarning(TOO_FEW_STEPS))
+    selection: Any = shared.selection(arguments)
+    comparison = compare(before, after, selection, **options)
+    result = comparison.result
     try:
-        print_result(arguments.json, result, lambda: _print(result))
+        (_print_json if arguments.json else _print_text)(comparison)
         sys.stdout.flush()
     except BrokenPipeError:
         # `| head` must not turn a failed gate into a passed one.
         discard_output()
+    if arguments.output:
+        print(f"Wrote {inert(arguments.output)}", file=sys.stderr)
+    if result.verdict == "cannot judge":
+        reason = "c" + result.headline[1:-1]
+        if arguments.strict:
+            raise Error(reason)
+        if arguments.json:
+            warn(UserWarning(reason))
     return int(result.regressed)
+
+
+def _share(text: str) -> str:
+    """It stays text, which tells 5 from 500%."""
+    shared.share(text)
+    return text
+
+
+def _factor(text: str) -> float:
+    try:
+        if (factor := float(text.rstrip("x×"))) >= 1:
+            return factor
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("expected a factor of at least 1, such as 1.5")
 
 
 def register(commands: Any) -> None:
@@ -82,18 +152,46 @@ def register(commands: Any) -> None:
     shared.add_filters(parser)
     shared.add_json(parser)
     parser.add_argument("before", metavar="BEFORE", help=shared.SOURCE_HELP)
-    parser.add_argument("after", metavar="AFTER")
+    # With nargs="?", a flag could no longer stand between the two.
     parser.add_argument(
+        "after", metavar="AFTER", help="leave it out to compare two runs within BEFORE"
+    ).required = False
+    for side in ("before", "after"):
+        parser.add_argument(
+            f"--{side}-run",
+            metavar="NAME",
+            help=f"the run {side}: its name or, if none has that, text as for --run",
+        )
+    parser.add_argument(
+        "--by", choices=("node", "scope"), default="node", help="what is listed (default: node)"
+    )
+    parser.add_argument(
+        "--depth",
+        type=shared.at_least(1),
+        default=1,
+        metavar="N",
+        help="the parts of a name that make a scope (default: 1)",
+    )
+    parser.add_argument("-o", "--output", metavar="FILE", help="also write an HTML page")
+    group = parser.add_argument_group("what fails")
+    group.add_argument(
         "--threshold",
-        type=shared.share,
-        default=0.02,
+        type=_share,
+        default="0.02",
         metavar="SHARE",
         help="the growth of a node that matters, as a share of all nodes' time, "
         "such as 0.05 or 5%% (default: %(default)s)",
     )
-    parser.add_argument(
-        "--step-threshold",
-        type=shared.share,
-        metavar="SHARE",
-        help="also fail if the median step grew by more than this",
+    group.add_argument(
+        "--max-drift",
+        type=_factor,
+        metavar="FACTOR",
+        help="how many times slower everything may be (default: 2 on the host, 1.1 on a device)",
     )
+    for name, what in (("step", "the median step"), ("memory", "an allocator's peak")):
+        group.add_argument(
+            f"--{name}-threshold",
+            type=_share,
+            metavar="SHARE",
+            help=f"also fail if {what} grew by more than this",
+        )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from tfwire.analysis._critical_path import critical_path
-    from tfwire.analysis._diff import Change, Diff, diff
+    from tfwire.analysis._diff import Change, Diff, PeakChange, SeriesDiff, diff
     from tfwire.analysis._memory import memory
     from tfwire.analysis._report import report
     from tfwire.analysis._results import (
@@ -42,8 +42,10 @@ __all__ = [
     "Holder",
     "Link",
     "Memory",
+    "PeakChange",
     "Period",
     "Selection",
+    "SeriesDiff",
     "SeriesTimes",
     "StepTimes",
     "Straggler",
@@ -60,7 +62,8 @@ __all__ = [
 
 if not _TYPE_CHECKING:
     # Each is imported at first use: `timeline` needs no NumPy, and a command starts sooner.
-    _HOMES = {"Change": "diff", "Diff": "diff", "Selection": "selection"}
+    _HOMES = dict.fromkeys(("Change", "Diff", "PeakChange", "SeriesDiff"), "diff")
+    _HOMES["Selection"] = "selection"
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -2,187 +2,117 @@
 
 from __future__ import annotations
 
-import statistics
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, Unpack
+import os
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
+from tfwire._backend import primitives
+from tfwire._containers.options import one_of
+from tfwire._errors import Error
 from tfwire._sources.kinds import SourceLike
-from tfwire.analysis._arrays import np, run_starts, sorted_within, summed, take, tidy
-from tfwire.analysis._frames import HOST, KINDS, Reader
-from tfwire.analysis._selection import Input, Selection
-from tfwire.analysis._summary import series_times
+from tfwire._writing.atomic import refuse_to_replace_a_source
+from tfwire.analysis._diffing.comparison import Comparison
+from tfwire.analysis._diffing.page import write_page
+from tfwire.analysis._diffing.recording import Keys, Recording
+from tfwire.analysis._diffing.results import Change, Diff, PeakChange, SeriesDiff
+from tfwire.analysis._diffing.series_diff import Rules
+from tfwire.analysis._selection import Input, NoSelection, Selection, matcher
 
-DEFAULT_THRESHOLD = 0.02
-_FEWEST_STEPS = 3
-# With fewer steps the threshold rises in proportion. Between real runs of one graph, a node seemed
-# to grow by up to 4% of a step over 3 steps, 2.4% over 5, and 0.1% over 10.
-_STEADY_STEPS = 8
-# A node's median must grow by this factor too, however large its share.
-_LEAST_RATIO = 1.2
+__all__ = ["Change", "Diff", "PeakChange", "SeriesDiff", "compare", "diff"]
 
 
-@dataclass(frozen=True)
-class Change:
-    """A node's median time per step in each run, or 0 in a run that lacks it.
-
-    `ratio` is after over before, with drift taken out. `share` is the growth that both runs' spread
-    leaves beyond doubt, over the summed time of all nodes in a step.
-    """
-
-    name: str
-    kind: str
-    before_ns: float
-    after_ns: float
-    ratio: float | None
-    share: float
-
-
-@dataclass(frozen=True)
-class Diff:
-    """Each list has the largest change first.
-
-    `drift` is the median ratio of all nodes: how much slower the whole run was. With too few steps,
-    `conclusive` is False and nothing is judged.
-    """
-
-    before_steps: int
-    after_steps: int
-    before_step_ns: float | None
-    after_step_ns: float | None
-    step_ratio: float | None
-    drift: float
-    conclusive: bool
-    step_regressed: bool
-    regressions: list[Change]
-    improvements: list[Change]
-    added: list[Change]
-    removed: list[Change]
-
-    @property
-    def regressed(self) -> bool:
-        """Whether a gate should fail."""
-        return self.step_regressed or bool(self.regressions)
+def compare(
+    before: SourceLike,
+    after: SourceLike | None,
+    selection: Selection,
+    *,
+    threshold: float,
+    step_threshold: float | None,
+    max_drift: float | None,
+    memory_threshold: float | None,
+    by: str,
+    depth: int,
+    before_run: str | None,
+    after_run: str | None,
+    output: str | os.PathLike[str] | None,
+) -> Comparison:
+    """`diff`, with its changes still in arrays."""
+    one_of("by", by, ("node", "scope"))
+    if not all((share or 0) >= 0 for share in (threshold, step_threshold, memory_threshold)):
+        raise ValueError("a threshold cannot be negative")
+    if max_drift is not None and not max_drift >= 1:
+        raise ValueError("the most drift is a factor of at least 1, such as 1.5")
+    if depth < 1:
+        raise ValueError("depth must be at least 1")
+    if after is None and not (before_run and after_run):
+        raise ValueError("give two sources, or one with both the run before and the run after")
+    old = Input(before, selection)
+    new = old if after is None else Input(after, selection)
+    if output is not None:
+        refuse_to_replace_a_source(output, [*old.sources, *new.sources])
+    keys = Keys(primitives.Names())
+    rules = Rules(threshold, step_threshold, max_drift, memory_threshold, depth * (by == "scope"))
+    comparison = Comparison(_read(old, before_run, keys), _read(new, after_run, keys), rules)
+    if output is not None:
+        write_page(comparison, {"before": (old, before_run), "after": (new, after_run)}, output)
+    return comparison
 
 
-class _Spread(NamedTuple):
-    """A node's time per step: its lower quartile, median and upper quartile."""
-
-    low: int
-    median: float
-    high: int
-    steps: int
-
-
-_Node = tuple[str, str]
-
-
-class _Run:
-    def __init__(self, source: SourceLike, selection: Selection) -> None:
-        # Devices are not told apart, since stream numbers change from run to run.
-        reader, found = Reader(Input(source, selection)), []
-        for frame in reader.frames({"nodes": ["name", "kind", "self_ns"]}):
-            rows = take(frame.nodes, frame.nodes["kind"] != HOST)
-            found.append(
-                summed(rows["name"] * len(KINDS) + rows["kind"], rows["at"], rows["self_ns"])
-            )
-        keys, _, times = map(np.concatenate, zip(*found, strict=True))
-        keys, times = sorted_within(keys, times)
-        self.steps = reader.steps.count
-        self.step_ns = series_times(reader.steps, reader.steps.series[0]).step_ns.median
-        nodes = {}
-        for first, end in pairwise([*run_starts(keys).tolist(), len(keys)]):
-            (name, kind), own = divmod(int(keys[first]), len(KINDS)), times[first:end].tolist()
-            # With five steps or fewer, the quartiles are the extremes.
-            quartile = max(len(own) - 2, 0) // 4
-            spread = _Spread(own[quartile], statistics.median(own), own[-1 - quartile], len(own))
-            nodes[reader.names[name], KINDS[kind]] = spread
-        self.nodes: dict[_Node, _Spread] = dict(sorted(nodes.items()))
-        self.total = (
-            sum(spread.median * spread.steps for spread in self.nodes.values()) / self.steps or 1.0
-        )
-
-
-def _drift(before: _Run, after: _Run) -> float:
-    pairs = ((spread, after.nodes.get(node)) for node, spread in before.nodes.items())
-    ratios = [
-        new.median / old.median for old, new in pairs if new and old.median > 0 and new.median > 0
-    ]
-    return statistics.median_low(ratios) if len(ratios) > 1 else 1.0
-
-
-def _growth(first: _Run, second: _Run, drift: float, threshold: float) -> dict[_Node, float]:
-    """The nodes that take more in the second run, with their shares.
-
-    The quick steps of the second run are set against the slow steps of the first, so a node that
-    is merely erratic does not count. Nor does one that only missed a general speed-up.
-    """
-    scale, shares = max(drift, 1.0), dict[_Node, float]()
-    for node, old in first.nodes.items():
-        new = second.nodes.get(node)
-        if (
-            new
-            and min(old.steps, new.steps) >= _FEWEST_STEPS
-            and new.median >= _LEAST_RATIO * scale * old.median
-        ):
-            share = (new.low - scale * old.high) * new.steps / second.steps / (scale * first.total)
-            if share > threshold * max(_STEADY_STEPS / min(first.steps, second.steps), 1):
-                shares[node] = share
-    return shares
+def _read(input: Input, run: str | None, keys: Keys) -> Recording:
+    """A run of that very name wins over those that contain it, so `v1` is not also `v10`."""
+    if not run:
+        return Recording(input, keys)
+    folder = run.rstrip("/") + "/"
+    for matches in (lambda name: f"{name}/".startswith(folder), matcher(run)):
+        input.filters["run"] = matches
+        with suppress(NoSelection):
+            return Recording(input, keys)
+    raise Error(f"no selected step is of a run named {run!r}")
 
 
 def diff(
     before: SourceLike,
-    after: SourceLike,
+    after: SourceLike | None = None,
     *,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float = 0.02,
     step_threshold: float | None = None,
+    max_drift: float | None = None,
+    memory_threshold: float | None = None,
+    by: Literal["node", "scope"] = "node",
+    depth: int = 1,
+    before_run: str | None = None,
+    after_run: str | None = None,
+    output: str | os.PathLike[str] | None = None,
     **selection: Unpack[Selection],
 ) -> Diff:
-    """Compares two runs node by node.
+    """Says whether a step got slower, and because of what.
 
-    A node has regressed if, after allowing for the drift of the whole run, it grew by more than
-    `threshold` of the summed time of all nodes; with fewer than 8 steps, by more in proportion.
-    With `step_threshold`, such as 0.1, a median step that is more than that much longer is a
-    regression too, which catches a uniform slow-down.
+    Args:
+        after: May be left out, to compare two runs within `before`.
+        threshold: A node has regressed if, after allowing for the machine, it grew by more than
+            this share of the summed time of all nodes; with fewer than 8 steps, by more.
+        step_threshold: A median step that grew by more than this share is a regression too.
+        max_drift: The factor by which everything may be slower. By default it is 2 for rows timed
+            on the host, and 1.1 for kernels timed on a device.
+        memory_threshold: An allocator's peak that grew by more than this share is a regression.
+        by, depth: Lists nodes, or scopes of `depth` parts.
+        before_run, after_run: A run's name or, if none has it, a pattern as for `run`.
+        output: Also writes the result there, as one HTML page that works offline.
     """
-    if not threshold >= 0 or not (step_threshold or 0) >= 0:
-        raise ValueError("a threshold cannot be negative")
-    old, new = _Run(before, selection), _Run(after, selection)
-    drift, is_conclusive = _drift(old, new), min(old.steps, new.steps) >= _FEWEST_STEPS
-
-    def changes(shares: dict[_Node, float]) -> list[Change]:
-        listed = []
-        for node, share in sorted(shares.items(), key=lambda item: -item[1]):
-            was, now = (
-                tidy(run.nodes[node].median) if node in run.nodes else 0 for run in (old, new)
-            )
-            listed.append(
-                Change(*node, was, now, now / was / drift if was and now else None, share)
-            )
-        return listed
-
-    def only_in(run: _Run, other: _Run) -> dict[_Node, float]:
-        return {
-            node: spread.median / run.total
-            for node, spread in run.nodes.items()
-            if node not in other.nodes
-        }
-
-    ratio = new.step_ns / old.step_ns if old.step_ns and new.step_ns is not None else None
-    return Diff(
-        old.steps,
-        new.steps,
-        old.step_ns,
-        new.step_ns,
-        ratio,
-        drift,
-        is_conclusive,
-        step_regressed=is_conclusive
-        and step_threshold is not None
-        and (ratio or 0) > 1 + step_threshold,
-        regressions=changes(_growth(old, new, drift, threshold)),
-        improvements=changes(_growth(new, old, 1 / drift, threshold)),
-        added=changes(only_in(new, old)),
-        removed=changes(only_in(old, new)),
+    comparison = compare(
+        before,
+        after,
+        selection,
+        threshold=threshold,
+        step_threshold=step_threshold,
+        max_drift=max_drift,
+        memory_threshold=memory_threshold,
+        by=by,
+        depth=depth,
+        before_run=before_run,
+        after_run=after_run,
+        output=output,
     )
+    lists: dict[str, Any] = {name: list(listing) for name, listing in comparison.lists.items()}
+    return replace(comparison.result, **lists)

@@ -69,6 +69,10 @@ def unsound_warning(count: int) -> Warning:
     return UserWarning(f"{count} rows are left out, since their times are impossible: {reason}")
 
 
+class NoSelection(Error):
+    """A source has rows, and none of them was asked for."""
+
+
 class Input:
     """A source with a selection. It can be read several times; only the first reports losses."""
 
@@ -108,5 +112,7 @@ class Input:
     def nothing_selected(self, has_rows: bool) -> Error:
         """The error for a selection with no rows."""
         if has_rows:
-            return Error("no row matches the step, device, node, tag and run that were asked for")
+            return NoSelection(
+                "no row matches the step, device, node, tag and run that were asked for"
+            )
         return no_rows(self.sources, self._options)
