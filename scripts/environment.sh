@@ -3,6 +3,11 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# Whether there is a Rust that can build the native back end.
+has_rust() {
+  python -B -c 'import runpy, sys; sys.exit(not runpy.run_path(sys.argv[1])["_is_native"]())' "$root/build_backend/tfwire_build.py"
+}
+
 set_up() {
   local extras=$1 venv=$root/.venv
   shift
@@ -21,7 +26,7 @@ set_up() {
   done
   local stamp=$venv/extras-$extras
   if [ ! -e "$stamp" ] || [ -n "$(find "$root"/{rust/core,rust/python,Cargo.*,pyproject.toml} -type f -newer "$stamp")" ]; then
-    command -v cargo >/dev/null || echo "cargo is not on PATH, so only the slower pure back end is set up." >&2
+    has_rust || echo "There is no recent Rust, so only the slower pure back end is set up." >&2
     pip install --quiet --no-build-isolation --editable "$root[$extras]" >&2
     touch "$stamp"
   fi
