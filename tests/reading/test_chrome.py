@@ -155,6 +155,12 @@ def test_every_command(write, tmp_path):
     assert cli_json("summary", tmp_path / "b")["rows"] == 8
 
 
+def test_a_lone_step_takes_its_number_from_the_name(write):
+    assert [each.step for each in tfwire.read(write("timeline_40.json", timeline(step(0))))] == [40]
+    merged = write("merged_2.json", timeline(step(0), step(50)))
+    assert [each.step for each in tfwire.read(merged)] == [0, 1]
+
+
 def test_our_own_timeline_is_no_run(write, tmp_path):
     write("logs/steps.tfrecord", files.tfrecord(step(0)))
     cli("timeline", tmp_path / "logs", "-o", tmp_path / "logs/trace.json")

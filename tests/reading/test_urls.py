@@ -18,6 +18,7 @@ from typing import ClassVar
 import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
+from fsspec.spec import AbstractBufferedFile
 from fsspec.utils import infer_storage_options
 from support.files import field, tfrecord
 from support.made_up import numbered, numbers
@@ -242,6 +243,28 @@ def test_an_archive_on_a_server(server, write, tmp_path):
         steps = list(tfwire.read(f"{server.url}/{name}?sig=1"))
         assert (numbers(steps), steps[0].source) == (list(range(5)), f"{server.url}/{name}/a")
     assert len(list(tfwire.read(f"zip://a::{server.url}/logs.zip"))) == 5
+
+
+def test_a_store_is_asked_for_little_until_more_is_read():
+    data, asked = bytes(8 << 20), []
+
+    class Object(AbstractBufferedFile):
+        def _fetch_range(self, start, end):
+            asked.append(end - start)
+            return data[start:end]
+
+    class Store(fsspec.AbstractFileSystem):
+        def _open(self, path, mode, **_):
+            return Object(self, path, block_size=50 << 20, size=len(data))
+
+        def info(self, path):
+            return {"size": len(data)}
+
+    fsspec.register_implementation("store", Store, clobber=True)
+    with remote.open_url("store://a") as file:
+        file.read(12)
+        assert sum(asked) < 300_000
+        assert len(file.read()) == len(data) - 12 and len(asked) <= 5
 
 
 class Hosted(MemoryFileSystem):

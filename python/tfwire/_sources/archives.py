@@ -10,13 +10,14 @@ import threading
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any, NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._errors import ChecksumError, DecodeError, FormatError, TruncatedError
+from tfwire._sources.kinds import File
 
 SUFFIX = re.compile(r"\.(?:zip|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)\Z", re.IGNORECASE)
 
@@ -28,8 +29,6 @@ _CHUNK_BYTES = 64 << 10
 # The archives that keep a file open, so that a glob of thousands needs few descriptors.
 _OPEN: deque[weakref.ref[Archive]] = deque()
 _MOST_OPEN = 4
-
-Opener = Callable[..., IO[bytes]]
 
 
 def _codec(head: bytes) -> str | None:
@@ -147,14 +146,16 @@ def _tidy(name: str) -> str:
     return "/".join(part for part in re.split(r"[/\\]", name) if part not in ("", "."))
 
 
-def _zip_contents(name: str, opener: Opener) -> Contents:
+def _zip_contents(source: File) -> Contents:
     import zipfile
 
-    shared = _Shared(opener(seeks=True))
+    shared = _Shared(source.open(seeks=True))
     try:
         reader = zipfile.ZipFile(io.BufferedReader(_Cursor(shared)))
     except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-        raise FormatError(f"this zip archive is cut off or damaged ({error})", name) from None
+        raise FormatError(
+            f"this zip archive is cut off or damaged ({error})", source.name
+        ) from None
     files = (each for each in reader.infolist() if not each.filename.endswith(("/", "\\")))
     return Contents(reader, {_tidy(each.filename): each for each in files}, shared)
 
@@ -182,10 +183,10 @@ def _inflated(file: IO[bytes], codec: str) -> tuple[IO[bytes], str | None]:
             raise OSError(error.errno, error.strerror, tempfile.gettempdir()) from None
 
 
-def _tar_contents(name: str, opener: Opener) -> Contents:
+def _tar_contents(source: File) -> Contents:
     import tarfile
 
-    file, problem = opener(seeks=True), None
+    file, problem = source.open(seeks=True), None
     codec = _codec(file.read(8))
     file.seek(0)
     if codec:
@@ -206,21 +207,24 @@ def _tar_contents(name: str, opener: Opener) -> Contents:
     except tarfile.TarError as error:
         problem = problem or str(error)
     if problem and not entries:
-        raise FormatError(f"this tar archive is cut off or damaged ({problem})", name)
+        raise FormatError(f"this tar archive is cut off or damaged ({problem})", source.name)
     reason = f"the tar archive is cut off or damaged, and may have held more files ({problem})"
-    return Contents(reader, entries, shared, TruncatedError(reason, name) if problem else None)
+    return Contents(
+        reader, entries, shared, TruncatedError(reason, source.name) if problem else None
+    )
 
 
 class Archive:
     """It is opened when it is needed, and again in each process that it is sent to."""
 
-    def __init__(self, name: str, kind: str, opener: Opener, version: str | None) -> None:
-        self.name, self.kind, self._opener, self._version = name, kind, opener, version
+    def __init__(self, file: File, kind: str, version: str | None) -> None:
+        self._file, self.kind, self._version = file, kind, version
+        self.name, self.location = file.name, file.location
         self._contents: Contents | None = None
         self._process = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.name, self.kind, self._opener, self._version)
+        return Archive, (self._file, self.kind, self._version)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -229,7 +233,7 @@ class Archive:
     def contents(self) -> Contents:
         if not (contents := self._contents) or self._process != os.getpid():
             read = _zip_contents if self.kind == "zip" else _tar_contents
-            contents = self._contents = read(self.name, self._opener)
+            contents = self._contents = read(self._file)
             self._process = os.getpid()
             _OPEN.append(weakref.ref(self))
             if len(_OPEN) > _MOST_OPEN and (oldest := _OPEN.popleft()()):

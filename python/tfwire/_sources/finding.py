@@ -8,6 +8,7 @@ import io
 import os
 import posixpath
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -93,7 +94,7 @@ def _archive_kind(file: File) -> str | None:
 
 def _members(file: File, kind: str, inner: str = "") -> _Found:
     """What is in an archive, or at the path or glob `inner` in it."""
-    archive = archives.Archive(file.name, kind, file.open, file.status()[1])
+    archive = archives.Archive(file, kind, file.status()[1])
     names, damage = archive.contents.entries, archive.contents.damage
     where = without_secrets(file.location) if file.is_remote else os.path.realpath(file.location)
 
@@ -250,6 +251,10 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
             kinds = "a path, a URL, bytes, a binary file, a StepStats, a RunMetadata, or a list"
             raise TypeError(f"a source is {kinds}, not {type_name(item) or type(item).__name__}")
     _tell_apart(sources)
+    for folder in () if may_match_nothing else sources:
+        if isinstance(folder, Folder) and not folder.files:
+            warning = UserWarning(f"{folder.name} is empty")
+            warnings.warn_explicit(warning, UserWarning, "tfwire", 0, module="tfwire")
     return sources
 
 

@@ -17,6 +17,8 @@ _COLONS = "\ue000"
 # A download may take any time, so long as it moves.
 _SILENT_SECONDS = 60
 _FIRST_RANGE_BYTES, _LARGEST_RANGE_BYTES = 256 << 10, 32 << 20
+# The caches of fsspec whose block size says only how far they read ahead.
+_READING_AHEAD = ("readahead", "bytes")
 _MARKS = ("ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified")
 
 
@@ -165,12 +167,16 @@ class _StoredFile(_Resuming):
     def _read(self, size: int) -> bytes:
         # The memory filesystem gives every reader the same file object.
         self._stream.seek(self._at)
+        # s3fs would fetch 50 MiB to show a file's first bytes.
+        if getattr(cache := getattr(self._stream, "cache", None), "name", "") in _READING_AHEAD:
+            wanted = max(3 * (self._at - self._reading_since), _FIRST_RANGE_BYTES)
+            cache.blocksize = min(wanted, _LARGEST_RANGE_BYTES)  # type: ignore[union-attr]
         if not (data := super()._read(size)):
             raise EOFError("the file ended early")
         return data
 
     def _move(self) -> None:
-        """The next read seeks."""
+        self._reading_since = self._at
 
 
 class _WebFile(_Resuming):
