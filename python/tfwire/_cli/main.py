@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import io
+import re
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,11 +13,21 @@ from collections.abc import Sequence
 from tfwire._backend import NAME
 from tfwire._cli import answers, diff, info, ingest, rewriting, sql
 from tfwire._cli.output import discard_output
+from tfwire._cli.signals import Signals
 from tfwire._display import inert
 from tfwire._errors import Error
 from tfwire._version import VERSION
 
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_BAD_INPUT, _SIGNALLED = 2, 128
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+_DUCKDB_LIMITS = ("IOException", "OutOfMemoryException")
+# The library words its advice for Python.
+_ADVICE = {
+    "format= and message=": "--format and --message",
+    "than max_record_bytes": "than --max-record-bytes",
+    "use scan, connect or the analysis commands": "use tfwire sql, summary or another analysis",
+    "pass message=RunMetadata": "pass --type RunMetadata",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,37 +46,63 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _described(problem: object) -> str:
+    text = str(problem) or type(problem).__name__
+    if isinstance(problem, OSError) and problem.strerror:
+        text = f"{problem.filename}: {problem.strerror}" if problem.filename else problem.strerror
+    if _NO_ROOM.search(text):
+        import tempfile
+
+        text += f". Make room for the output and in {tempfile.gettempdir()}, or set TMPDIR"
+    for in_python, on_the_command_line in _ADVICE.items():
+        text = text.replace(in_python, on_the_command_line)
+    return text
+
+
 def _complain(level: str, problem: object) -> None:
-    if isinstance(problem, OSError) and problem.filename and problem.strerror:
-        problem = f"{problem.filename}: {problem.strerror}"
-    text = "\n  ".join(map(inert, str(problem).split("\n")))
+    text = "\n  ".join(map(inert, _described(problem).split("\n")))
     print(f"tfwire: {level}: {text}", file=sys.stderr)
+
+
+def _is_expected(error: Exception) -> bool:
+    """Whether an error is the input's or the machine's, and no fault of tfwire's."""
+    kinds = (Error, OSError, ValueError, ImportError, MemoryError)
+    return (
+        isinstance(error, kinds)
+        or type(error).__name__ in _DUCKDB_LIMITS
+        or bool(_NO_ROOM.search(str(error)))
+    )
+
+
+def _run(argv: Sequence[str] | None, signals: Signals) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings("always", module="tfwire")
+    warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+    try:
+        status: int | None = arguments.command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard_output()
+        return 0
+    except Exception as error:
+        if signals.received or isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        if _is_expected(error):
+            _complain("error", error)
+        else:
+            sys.excepthook(*sys.exc_info())
+        # Python's own status for a crash is 1, which would read as a regression.
+        return _BAD_INPUT
+    return status or 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and gives its exit status."""
-    arguments = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("always", module="tfwire")
-        warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
-        try:
-            status: int | None = arguments.command(arguments)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            discard_output()
-            return 0
-        except KeyboardInterrupt:
-            return _INTERRUPTED
-        except (Error, OSError, ValueError, ImportError) as error:
-            _complain("error", error)
-            return _BAD_INPUT
-        except Exception as error:
-            # DuckDB wraps a Ctrl-C.
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-                return _INTERRUPTED
-            # Python's own status for a crash is 1, which would read as a regression.
-            sys.excepthook(*sys.exc_info())
-            return _BAD_INPUT
-    return status or 0
+    signals = Signals()
+    try:
+        with signals, warnings.catch_warnings():
+            return _run(argv, signals)
+    except KeyboardInterrupt:
+        return _SIGNALLED + (signals.received or signal.SIGINT)

@@ -29,10 +29,10 @@ _CUT_NAME = re.compile(rb"(?:\A|\n)\s*+(\w++) ?\Z")
 _NAMES = (b"dev_stats", b"step_stats", b"cost_graph", b"partition_graphs", b"function_graphs")
 _WITHIN_A_DUMP = re.compile(rb"[,;]?(?:\s++|#.*+)*+")
 _BETWEEN_DEVICES = re.compile(rb"[\s,]*+")
-# Says nothing: a list's punctuation, a comment, a byte order mark, the marker of C++'s DebugString.
-_SILENT = re.compile(
-    rb"(?:[\s,;()\[\]]++|(?<![^\n])#.*+|\xef\xbb\xbf|go(?:o\.gle)?/(?:debug|nodeserialize)\w*+)*+"
-)
+# What C++'s DebugString puts first.
+DEBUG_MARKER = rb"go(?:o\.gle)?/(?:debug|nodeserialize)\w*+"
+# Says nothing: a list's punctuation, a comment, a byte order mark, that marker.
+_SILENT = re.compile(rb"(?:[\s,;()\[\]]++|(?<![^\n])#.*+|\xef\xbb\xbf|%b)*+" % DEBUG_MARKER)
 
 
 class Stretch(NamedTuple):

@@ -57,6 +57,19 @@ def _known_steps(files: list[File], open_file: _Open) -> dict[_Mark, str]:
     return known
 
 
+def _holders(source: File, known: dict[_Mark, str], open_file: _Open) -> list[str | None]:
+    """For each step of a file, another file that has it."""
+    with open_file(source) as opened:
+        marks = (_marks(step, None) for step in _steps(opened))
+        return [next(filter(None, map(known.get, each)), None) for each in marks]
+
+
+def adds_nothing(source: File, others: list[File], open_file: _Open) -> bool:
+    """Whether other files hold every step of this one."""
+    holders = _holders(source, _known_steps(others, open_file), open_file)
+    return bool(holders) and all(holders)
+
+
 def refuse(source: File, open_file: _Open) -> None:
     """Raises FormatError if traces that were found with `source` hold all of its steps."""
     assert source.company
@@ -64,10 +77,7 @@ def refuse(source: File, open_file: _Open) -> None:
         source.company.steps = _known_steps(source.company.files, open_file)
     if not (known := source.company.steps):
         return
-    with open_file(source) as opened:
-        holders = [
-            next(filter(None, map(known.get, _marks(step, None))), None) for step in _steps(opened)
-        ]
+    holders = _holders(source, known, open_file)
     repeated = list(filter(None, holders))
     if repeated and all(holders):
         raise FormatError(f"a copy of steps that are read from {repeated[0]}.", source.name)

@@ -14,7 +14,7 @@ HOW_TO_RECORD = (
     "then save that RunMetadata."
 )
 _XSPACE = "an XSpace profile from tf.profiler, which TensorBoard's profile plugin opens"
-OVERRIDE = "If this is wrong, say what it holds with format= and message= (--format, --message)."
+OVERRIDE = "If this is wrong, say what it holds with format= and message=."
 EXAMPLES = "TFRecords of tf.Example"
 
 _VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"

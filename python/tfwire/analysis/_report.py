@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Unpack
 
 from tfwire import _display
+from tfwire._engine.overwriting import refuse_to_replace_a_source
 from tfwire._extras import require
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
-from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
+from tfwire._writing.atomic import atomic_file
 from tfwire.analysis._arrays import np
 from tfwire.analysis._critical_path import PathFinder
 from tfwire.analysis._frames import Reader

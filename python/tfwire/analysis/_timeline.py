@@ -13,10 +13,11 @@ from typing import IO, Any, NamedTuple, Unpack
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import warn
+from tfwire._engine.overwriting import refuse_to_replace_a_source
 from tfwire._formats import clock
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
-from tfwire._writing.atomic import atomic_file, refuse_to_replace_a_source
+from tfwire._writing.atomic import atomic_file
 from tfwire.analysis._chrome import ChromeTrace
 from tfwire.analysis._graph import Rows, Vocabulary
 from tfwire.analysis._selection import Input, Selection, unsound_warning
