@@ -68,6 +68,14 @@ def test_however_it_was_saved(save):
     assert read(save(timeline(step(0)))) == [rows_of(step(0))]
 
 
+def test_timelines_that_were_printed_to_a_log():
+    steps, (warning,) = salvage(
+        b"[INFO] go\n%b\nloss {0.5}\n%b\ndone" % (timeline(step(0)), timeline(step(50)))
+    )
+    assert [rows_of(each.stats) for each in steps] == [rows_of(step(0)), rows_of(step(50))]
+    assert "other lines" in str(warning)
+
+
 def by_time(steps):
     events = json.loads(timeline(*steps))["traceEvents"]
     return document(sorted(events, key=lambda event: event.get("ts", 0)))

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
+from tfwire._containers import strangers
 from tfwire._containers.chrome_steps import Row, split_steps
 from tfwire._containers.documents import DocumentCutter
 from tfwire._containers.pieces import Damage, Piece, SkippedName
@@ -22,6 +23,8 @@ from tfwire._schema.wire import write_varint
 
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+"?[{\[]')
 _DEVICE_PROCESS = re.compile(rb'"name\\?"\s*+:\s*+\\?"(?:Allocators|\\*/[^"]*? Compute)\\?"')
+_DOCUMENT = r'{\s*+"traceEvents"'
+_JSON = re.compile(r'(?:\[\s*+)?"?{(?:\s|\\n)*+(?:\\?"|\Z)')
 _BETWEEN_DOCUMENTS = re.compile(r"[\s,\ufeff]*+")
 _UNKNOWN = "unknown"
 _MOST_MICROS = 1 << 63
@@ -29,7 +32,10 @@ _MOST_MICROS = 1 << 63
 
 def is_timeline(head: bytes) -> bool:
     """Whether these are the first bytes of timeline.py's output, and not of another tool's."""
-    return bool(_START.match(head) and b"process_name" in head and _DEVICE_PROCESS.search(head))
+    if not (b"process_name" in head and _DEVICE_PROCESS.search(head)):
+        return False
+    is_printed = re.search(_DOCUMENT.encode(), head) and not strangers.by_signature(head)
+    return bool(_START.match(head) or (is_printed and strangers.as_text(head)))
 
 
 class _Process(NamedTuple):
@@ -69,10 +75,17 @@ def _slim(event: dict[str, Any]) -> Any:
     return _Slice(pid, start, duration, name, op, inputs)
 
 
-def _documents(text: str) -> Iterator[list[Any]]:
-    """The events of each timeline in a text. There are several if it was appended to."""
+def _documents(text: str) -> Iterator[list[Any] | None]:
+    """The events of each timeline in a text, and None for each stretch of other text."""
     decoder, at = json.JSONDecoder(object_hook=_slim), 0
     while (blanks := _BETWEEN_DOCUMENTS.match(text, at)) and blanks.end() < len(text):
+        if not _JSON.match(text, blanks.end()):
+            found = re.compile(_DOCUMENT).search(text, blanks.end())
+            if not (found or at):
+                raise FormatError("this is not a Chrome timeline")
+            at = found.start() if found else len(text)
+            yield None
+            continue
         try:
             value, at = decoder.raw_decode(text, blanks.end())
         except json.JSONDecodeError as error:
@@ -169,6 +182,10 @@ class ChromeCutter(DocumentCutter):
     def _parsed(self, data: bytes, offset: int, line: int) -> Iterator[Piece]:
         try:
             for events in _documents(dumps.as_text(data)):
+                if events is None:
+                    reason = "skipped other lines around the timelines"
+                    yield SkippedName(self._source, "other lines", reason)
+                    continue
                 for category in sorted({each for each in events if isinstance(each, str)}):
                     reason = f"skipped the events of category {category}, which are not ops"
                     yield SkippedName(self._source, reason, reason)

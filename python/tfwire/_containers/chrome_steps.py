@@ -32,13 +32,12 @@ class Row(NamedTuple):
 
     @property
     def is_on_a_stream(self) -> bool:
-        """By timeline.py's rule, which decides how it wrote the row's name."""
-        return "/stream:" in self.device or "/memcpy" in self.device
+        return "/stream" in self.device or "/memcpy" in self.device
 
     @property
     def is_executed(self) -> bool:
         """Whether an executor ran it, and no tracer of GPUs, threads or RPCs added it."""
-        is_traced = self.is_on_a_stream or "/host:" in self.device or "/stream#" in self.device
+        is_traced = self.is_on_a_stream or "/host:" in self.device
         return not is_traced and self.name != "RecvTensor"
 
 
