@@ -11,8 +11,11 @@ DESCRIPTOR_SET = descriptor_pb2.FileDescriptorSet.FromString(
 POOL = descriptor_pool.DescriptorPool()
 for _file in DESCRIPTOR_SET.file:
     POOL.Add(_file)
-# The profiler's file is published apart from the rest, and so is checked apart.
-XPLANE_FILE = DESCRIPTOR_SET.file.pop([f.name for f in DESCRIPTOR_SET.file].index("xplane.proto"))
+# No trace refers to these, and they are checked apart from the rest.
+OTHER_FILES = [
+    DESCRIPTOR_SET.file.pop([file.name for file in DESCRIPTOR_SET.file].index(name))
+    for name in ("xplane.proto", "device_attributes.proto")
+]
 
 
 def google(name):

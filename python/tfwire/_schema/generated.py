@@ -247,6 +247,20 @@ MESSAGES = (
     ('DebuggedSourceFiles', 'debug.proto', False, (
         ('source_files', 'sourceFiles', 1, 11, 'DebuggedSourceFile', True, False, ''),
     )),
+    ('DeviceAttributes', 'device_attributes.proto', False, (
+        ('name', 'name', 1, 9, '', False, False, ''),
+        ('device_type', 'deviceType', 2, 9, '', False, False, ''),
+        ('memory_limit', 'memoryLimit', 4, 3, '', False, False, ''),
+        ('locality', 'locality', 5, 11, 'DeviceLocality', False, True, ''),
+        ('incarnation', 'incarnation', 6, 6, '', False, False, ''),
+        ('physical_device_desc', 'physicalDeviceDesc', 7, 9, '', False, False, ''),
+        ('xla_global_id', 'xlaGlobalId', 8, 3, '', False, False, ''),
+    )),
+    ('DeviceLocality', 'device_attributes.proto', False, (
+        ('bus_id', 'busId', 1, 5, '', False, False, ''),
+        ('numa_node', 'numaNode', 2, 5, '', False, False, ''),
+        ('links', 'links', 3, 11, 'LocalLinks', False, True, ''),
+    )),
     ('DeviceProperties', 'device_properties.proto', False, (
         ('type', 'type', 1, 9, '', False, False, ''),
         ('vendor', 'vendor', 2, 9, '', False, False, ''),
@@ -487,6 +501,11 @@ MESSAGES = (
         ('bucket_limit', 'bucketLimit', 6, 1, '', True, False, ''),
         ('bucket', 'bucket', 7, 1, '', True, False, ''),
     )),
+    ('InterconnectLink', 'device_attributes.proto', False, (
+        ('device_id', 'deviceId', 1, 5, '', False, False, ''),
+        ('type', 'type', 2, 9, '', False, False, ''),
+        ('strength', 'strength', 3, 5, '', False, False, ''),
+    )),
     ('JobDef', 'cluster.proto', False, (
         ('name', 'name', 1, 9, '', False, False, ''),
         ('tasks', 'tasks', 2, 11, 'JobDef.TasksEntry', True, False, ''),
@@ -494,6 +513,9 @@ MESSAGES = (
     ('JobDef.TasksEntry', 'cluster.proto', True, (
         ('key', 'key', 1, 5, '', False, False, ''),
         ('value', 'value', 2, 9, '', False, False, ''),
+    )),
+    ('LocalLinks', 'device_attributes.proto', False, (
+        ('link', 'link', 1, 11, 'InterconnectLink', True, False, ''),
     )),
     ('LogMessage', 'event.proto', False, (
         ('level', 'level', 1, 14, 'LogMessage.Level', False, False, ''),
