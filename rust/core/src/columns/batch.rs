@@ -8,8 +8,10 @@ use arrow_buffer::Buffer;
 use arrow_schema::ArrowError;
 use std::{array, cell::LazyCell, mem};
 
-const MAX_ROWS: usize = 1 << 16;
-const MAX_TEXT_BYTES: usize = 32 << 20;
+/// A batch is full with this many rows,
+pub const MAX_ROWS: usize = 1 << 16;
+/// or with this much text.
+pub const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Keeps a column of text within Arrow's 32-bit offsets.
 const MAX_VALUE_BYTES: usize = 1 << 30;
 
@@ -127,6 +129,31 @@ impl Batch {
             let values = self.open(column, Type::Int64List);
             values.numbers.extend(items);
             values.ends.push(values.numbers.len() as i32);
+        }
+    }
+
+    /// Ends this many rows at once, for columns that are given whole.
+    pub fn end_rows(&mut self, count: usize) {
+        self.rows += count;
+    }
+
+    /// Gives a column of integers whole, from the first row.
+    #[inline(always)]
+    pub fn all_ints(&mut self, column: Column, all: impl Iterator<Item = Option<i64>>) {
+        if self.wants(column) {
+            self.columns[column as usize].set_ints(all);
+        }
+    }
+
+    /// Gives a column of UTF-8 text whole, from the first row.
+    #[inline(always)]
+    pub fn all_texts<'a>(
+        &mut self,
+        column: Column,
+        all: impl Iterator<Item = Option<&'a [u8]>> + Clone,
+    ) {
+        if self.wants(column) {
+            self.is_oversized |= !self.columns[column as usize].set_texts(all, MAX_VALUE_BYTES);
         }
     }
 

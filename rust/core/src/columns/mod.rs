@@ -7,7 +7,7 @@ mod names;
 mod request;
 mod values;
 
-pub use batch::{Batch, Batches};
+pub use batch::{Batch, Batches, MAX_ROWS, MAX_TEXT_BYTES};
 pub use names::Names;
 pub use request::{Column, Request, Selection, Table, Type};
 pub use values::NULL;

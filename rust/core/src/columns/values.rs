@@ -54,6 +54,51 @@ impl Values {
         }
     }
 
+    #[inline(always)]
+    fn add_null(nulls: &mut Vec<Range<usize>>, row: usize) {
+        match nulls.last_mut() {
+            Some(run) if run.end == row => run.end += 1,
+            _ => nulls.push(row..row + 1),
+        }
+    }
+
+    /// Takes every row's value at once.
+    #[inline(always)]
+    pub fn set_ints(&mut self, all: impl Iterator<Item = Option<i64>>) {
+        let Self { numbers, nulls, .. } = self;
+        numbers.extend(all.enumerate().map(|(row, value)| {
+            value.unwrap_or_else(|| {
+                Self::add_null(nulls, row);
+                0
+            })
+        }));
+        self.rows = Some(self.numbers.len());
+    }
+
+    /// The same for text. False if there is more than `limit` bytes of it.
+    #[inline(always)]
+    pub fn set_texts<'a>(
+        &mut self,
+        all: impl Iterator<Item = Option<&'a [u8]>> + Clone,
+        limit: usize,
+    ) -> bool {
+        let (Self { ends, nulls, bytes, .. }, mut end) = (&mut *self, 0);
+        ends.push(0);
+        ends.extend(all.clone().enumerate().map(|(row, text)| {
+            match text {
+                Some(text) => end += text.len(),
+                None => Self::add_null(nulls, row),
+            }
+            end as i32
+        }));
+        if end <= limit {
+            bytes.reserve_exact(end);
+            all.flatten().for_each(|text| bytes.extend_from_slice(text));
+        }
+        self.rows = Some(self.ends.len() - 1);
+        end <= limit
+    }
+
     /// An id for each text, and 0 for null; any other value as it is, and [`NULL`] for null.
     pub fn into_numbers(mut self, kind: Type, rows: usize, names: &Names) -> Vec<i64> {
         let null = if kind == Type::Text { 0 } else { NULL };
