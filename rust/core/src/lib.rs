@@ -23,6 +23,7 @@ pub mod dumps;
 pub mod envelope;
 pub mod framing;
 mod ordered;
+pub mod profile;
 pub mod schema;
 pub mod stepstats;
 pub mod validate;

@@ -1,0 +1,151 @@
+//! Gives each event a step, and orders the events step by step.
+
+use super::links::{Linked, descend, state};
+use super::outline::Outline;
+use super::{NONE, role};
+use foldhash::HashMap;
+
+/// A start, an end and a step.
+pub type Window = (i64, i64, u32);
+
+/// What the steps spread from. Steps are numbered from 0.
+#[derive(Default)]
+pub struct Roots {
+    /// How many steps there are.
+    pub steps: u32,
+    /// Events, each with its step.
+    pub events: Vec<(u32, u32)>,
+    /// The step of each `group_id` that has one. If this is empty, groups are ignored.
+    pub groups: Vec<(i64, u32)>,
+    /// For events that nothing else places, the steps' times in ascending order.
+    pub windows: Vec<Window>,
+    /// The same for planes that have their own, by position.
+    pub plane_windows: Vec<(usize, Vec<Window>)>,
+    /// Whether the windows place every event, whatever its links.
+    pub by_time: bool,
+}
+
+/// What a step's events cover.
+#[derive(Clone, Default)]
+pub struct Extent {
+    /// How many there are.
+    pub rows: usize,
+    /// The first start and the last end.
+    pub all: Option<(i64, i64)>,
+    /// The same for those that are work.
+    pub work: Option<(i64, i64)>,
+}
+
+/// The events, step by step.
+pub struct Divided {
+    pub(super) linked: Linked,
+    /// Within a step they keep their order in the file.
+    pub(super) order: Vec<u32>,
+    /// One for each step, and a last one for the events outside every step.
+    pub extents: Vec<Extent>,
+    /// When the work ended that was already queued before the first step's.
+    pub backlog_end: Option<i64>,
+}
+
+fn widen(range: &mut Option<(i64, i64)>, start: i64, end: i64) {
+    *range = Some(range.map_or((start, end), |old| (old.0.min(start), old.1.max(end))));
+}
+
+/// Finds the step of a time, mostly without a search, since neighbouring events share a step.
+fn step_at(windows: &[Window], begun: &mut usize, time: i64) -> u32 {
+    let (before, after) = windows.split_at((*begun).min(windows.len()));
+    *begun = before.len();
+    if before.last().is_some_and(|w| w.0 > time) || after.first().is_some_and(|w| w.0 <= time) {
+        *begun = windows.partition_point(|window| window.0 <= time);
+    }
+    windows[..*begun].last().filter(|window| time <= window.1).map_or(NONE, |window| window.2)
+}
+
+impl Linked {
+    /// For each plane, the start of the first device event whose launch was recorded. One with no
+    /// launch that is earlier still was launched before the profile began.
+    fn horizons(&self, outline: &Outline) -> Vec<Option<i64>> {
+        let on_device = |at: usize| self.role(at) & role::DEVICE != 0;
+        let horizons = outline.planes.iter().map(|plane| {
+            let lines = outline.lines[plane.lines.clone()].iter().map(|line| line.events.clone());
+            let events = lines.flat_map(|events| events.take_while(|at| on_device(*at)));
+            let launched = events.filter(|at| self.cause(*at).is_some_and(|c| !on_device(c)));
+            launched.map(|at| self.events.list[at]).filter(|e| e.is_timed()).map(|e| e.start).min()
+        });
+        horizons.collect()
+    }
+
+    fn steps(&self, outline: &Outline, roots: &Roots) -> Vec<u32> {
+        let events = &self.events.list;
+        // A step is firm if it is passed on to the spans inside. One that was found by time is not.
+        let (mut steps, mut is_firm) = (vec![NONE; events.len()], vec![false; events.len()]);
+        let groups: HashMap<_, _> = roots.groups.iter().copied().collect();
+        let grouped = self.events.ids.groups.iter().filter(|_| !groups.is_empty());
+        let grouped = grouped.map(|(id, event)| (*event, groups.get(id).copied().unwrap_or(NONE)));
+        for (event, step) in grouped.chain(roots.events.iter().copied()) {
+            if let Some(slot) = steps.get_mut(event as usize) {
+                (*slot, is_firm[event as usize]) = (step, true);
+            }
+        }
+        let own: HashMap<_, _> = roots.plane_windows.iter().map(|own| (own.0, &own.1)).collect();
+        let windows = (0..outline.planes.len()).map(|plane| own.get(&plane).copied());
+        let windows = Vec::from_iter(windows.map(|own| own.unwrap_or(&roots.windows)));
+        let (horizons, mut line, mut begun) = (self.horizons(outline), 0, 0);
+        descend(&self.parents, |at, parent| {
+            if is_firm[at] {
+                return;
+            }
+            let is_linked = self.states[at] & state::LINKED != 0 && !roots.by_time;
+            if is_linked || parent.is_some_and(|parent| is_firm[parent]) {
+                (steps[at], is_firm[at]) = (parent.map_or(NONE, |parent| steps[parent]), true);
+                return;
+            }
+            if !outline.lines[line].events.contains(&at) {
+                line = outline.line_of(at);
+            }
+            let (plane, start) = (outline.lines[line].plane, events[at].start);
+            let is_early = !roots.by_time && horizons[plane].is_some_and(|first| start < first);
+            if events[at].is_timed() && !is_early {
+                steps[at] = step_at(windows[plane], &mut begun, start);
+            }
+        });
+        steps
+    }
+
+    /// Spreads the steps from their roots, along the links and into the spans that they contain.
+    pub fn divide(mut self, outline: &Outline, roots: &Roots) -> Divided {
+        let mut steps = self.steps(outline, roots);
+        (self.parents, self.events.ids) = Default::default();
+        let mut extents = vec![Extent::default(); roots.steps as usize + 1];
+        for ((step, event), state) in steps.iter_mut().zip(&self.events.list).zip(&self.states) {
+            *step = roots.steps.min(*step);
+            let extent = &mut extents[*step as usize];
+            extent.rows += 1;
+            if event.is_timed() {
+                widen(&mut extent.all, event.start, event.end());
+                if state & state::WORK != 0 {
+                    widen(&mut extent.work, event.start, event.end());
+                }
+            }
+        }
+        let mut total = 0;
+        let mut next = Vec::from_iter(extents.iter().map(|extent| {
+            total += extent.rows;
+            total - extent.rows
+        }));
+        let outside = next[roots.steps as usize];
+        let mut order = vec![0; steps.len()];
+        for (at, step) in steps.into_iter().enumerate() {
+            order[next[step as usize]] = at as u32;
+            next[step as usize] += 1;
+        }
+        let first_work = extents[..roots.steps as usize].iter().filter_map(|e| e.work).min();
+        let queued =
+            order[outside..].iter().filter(|at| self.states[**at as usize] & state::WORK != 0);
+        let queued = queued.map(|at| self.events.list[*at as usize]).filter(|event| {
+            event.is_timed() && first_work.is_some_and(|first| event.start < first.0)
+        });
+        let backlog_end = queued.map(|event| event.end()).max();
+        Divided { linked: self, order, extents, backlog_end }
+    }
+}

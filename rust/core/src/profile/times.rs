@@ -1,0 +1,126 @@
+//! Counts each moment of a line once: it belongs to the span that began last.
+
+use super::links::{Linked, in_time_order, state};
+use super::outline::Outline;
+use super::reading::{Event, MAX_PICOSECONDS};
+use super::{parallel, role};
+
+/// Takes a span's time from the open spans, and opens it.
+#[inline]
+fn open(spans: &mut Vec<usize>, events: &[Event], times: &mut [i64], at: usize) {
+    let (mut covered, end) = (events[at].start, events[at].end());
+    while let Some(&outer) = spans.last() {
+        let outer_end = events[outer].end();
+        times[outer] -= (outer_end.min(end) - covered).max(0);
+        if end < outer_end {
+            break;
+        }
+        covered = covered.max(outer_end);
+        spans.pop();
+    }
+    spans.push(at);
+}
+
+fn sweep(events: &[Event], roles: &[u32], states: &mut [u8], times: &mut [i64]) {
+    for ((event, time), state) in events.iter().zip(&mut *times).zip(&mut *states) {
+        *time = event.duration;
+        if roles[event.shape as usize] & role::DUPLICATE != 0 {
+            *state |= state::DUPLICATE;
+        }
+    }
+    let (mut counted, mut repeated) = (Vec::<usize>::new(), Vec::new());
+    for at in in_time_order(events) {
+        let event = events[at];
+        if event.duration == 0 || roles[event.shape as usize] & role::FLAT != 0 {
+            continue;
+        }
+        while counted.pop_if(|span| events[*span].end() <= event.start).is_some() {}
+        // The runtime's spans inside an op are the op's own time.
+        let is_in_op = counted.last().is_some_and(|span| states[*span] & state::WORK != 0);
+        if is_in_op
+            && states[at] & state::WORK == 0
+            && u32::from(states[at]) & role::SCOPE < role::INPUT
+        {
+            states[at] |= state::DUPLICATE;
+        }
+        let is_repeat = states[at] & state::DUPLICATE != 0;
+        open(if is_repeat { &mut repeated } else { &mut counted }, events, times, at);
+    }
+}
+
+/// Each event's self time. This also marks the duplicates.
+pub fn self_times(
+    outline: &Outline,
+    events: &[Event],
+    roles: &[u32],
+    mut states: &mut [u8],
+    threads: usize,
+) -> Vec<i64> {
+    let mut times = vec![0; events.len()];
+    let mut rest = &mut times[..];
+    let jobs = outline.lines.iter().map(|line| {
+        let count = line.events.len();
+        let own = (parallel::take(&mut states, count), parallel::take(&mut rest, count));
+        (&events[line.events.clone()], own)
+    });
+    parallel::map(jobs.collect(), threads, |(events, (states, times))| {
+        sweep(events, roles, states, times);
+    });
+    times
+}
+
+impl Linked {
+    /// Gives a TPU's ops the durations that its own clock measured.
+    ///
+    /// The times on its lines were converted to the host's clock, with errors of up to 0.17 s in
+    /// one real profile. They still say which op contains which.
+    pub(super) fn retime(&mut self, outline: &Outline, mut durations: &[(i64, u32)]) {
+        while let Some(&(_, first)) = durations.first() {
+            let line = outline.lines[outline.line_of(first as usize)].events.clone();
+            let own;
+            (own, durations) =
+                durations.split_at(durations.partition_point(|d| (d.1 as usize) < line.end));
+            if self.role(first as usize) & role::ENCLOSED == 0
+                || self.role(first as usize) & role::WORK == 0
+            {
+                continue;
+            }
+            let (events, times) =
+                (&mut self.events.list[line.clone()], &mut self.self_times[line.clone()]);
+            let mut measured = Vec::from_iter(events.iter().map(|event| event.duration));
+            for &(duration, at) in own.iter().filter(|own| (0..=MAX_PICOSECONDS).contains(&own.0)) {
+                measured[at as usize - line.start] = duration;
+            }
+            times.copy_from_slice(&measured);
+            let mut open = Vec::<usize>::new();
+            // Where the converted time would run backwards, ops are squeezed to no length.
+            for at in in_time_order(events).filter(|at| events[*at].duration > 0) {
+                let (start, end) = (events[at].start, events[at].end());
+                while open
+                    .pop_if(|op| events[*op].end() < end || events[*op].end() <= start)
+                    .is_some()
+                {}
+                if let Some(&outer) = open.last() {
+                    times[outer] = (times[outer] - measured[at]).max(0);
+                }
+                open.push(at);
+            }
+            events.iter_mut().zip(measured).for_each(|(event, measured)| event.duration = measured);
+        }
+    }
+
+    /// Extends an op that handed its work to a thread pool to the moment when that was done.
+    ///
+    /// The thread that finishes the work runs the ops that waited for it, and only then writes the
+    /// marker. So the op ended when the first of those began, which is `next`.
+    pub(super) fn extend(&mut self, marker: usize, next: Option<i64>) {
+        let Some(at) = self.cause(marker) else { return };
+        let (op, marker) = (self.events.list[at], self.events.list[marker]);
+        let is_leaf = self.role(at) & role::CONTROL_FLOW == 0 && self.self_times[at] == op.duration;
+        if is_leaf && op.is_timed() && self.states[at] & state::WORK != 0 {
+            let end = next.filter(|next| *next > op.start).unwrap_or(marker.start);
+            let duration = op.duration.max(end - op.start);
+            (self.events.list[at].duration, self.self_times[at]) = (duration, duration);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Splits shapes by what surrounds their events, and adds up the work that each call caused.
+//!
+//! Both begin with each event's outermost call in [`Linked::variant_of`].
+
+use super::links::{Linked, state};
+use super::outline::Outline;
+use super::{NONE, role};
+use foldhash::{HashMap, HashMapExt};
+
+/// The events of one shape that have equal surroundings.
+pub struct Variant {
+    /// Their shape.
+    pub shape: u32,
+    /// Their [`role::SCOPE`].
+    pub scope: u32,
+    /// The shape of their outermost call, for events that compile or have [`role::NAMED_BY_CALL`].
+    pub call: Option<u32>,
+    /// With [`role::IN_GRAPH`], how many events of the shape came before them in their launch.
+    pub ordinal: u32,
+    /// How many they are.
+    pub count: u32,
+    /// The sum of their self times, in picoseconds.
+    pub time: i128,
+    /// The earliest of their starts.
+    pub first_start: i64,
+}
+
+/// A call's start, end, event and shape, and the picoseconds of work that it caused.
+pub type Call = (i64, i64, u32, u32, i128);
+
+pub fn calls(linked: &Linked) -> Vec<Call> {
+    let (events, call_of) = (&linked.events.list, &linked.variant_of);
+    let outermost = (0..events.len()).filter(|at| call_of[*at] as usize == *at);
+    let key = |at: usize| (events[at].start, at as u32);
+    let mut calls = Vec::from_iter(outermost.filter(|at| events[*at].is_timed()).map(key));
+    calls.sort_unstable();
+    let (mut work, mut last) = (vec![0; calls.len()], ((0, NONE), 0));
+    for at in (0..events.len()).filter(|at| linked.states[*at] & state::WORK != 0) {
+        let sought = match (call_of[at], linked.cause(at)) {
+            // Some tracers put launches on lines of their own, which only time connects to a call.
+            (NONE, Some(launch)) if linked.role(launch) & role::DEVICE == 0 => {
+                (events[launch].start, NONE)
+            }
+            (NONE, _) => continue,
+            (call, _) => key(call as usize),
+        };
+        if sought != last.0 || last.1 == 0 {
+            last = (sought, calls.partition_point(|call| *call <= sought));
+        }
+        if last.1 > 0 {
+            work[last.1 - 1] += i128::from(linked.self_times[at]);
+        }
+    }
+    let calls = calls.into_iter().map(|(_, at)| (events[at as usize], at)).zip(work);
+    calls.map(|((call, at), work)| (call.start, call.end(), at, call.shape, work)).collect()
+}
+
+/// The ordinals that are not 0, by event.
+fn ordinals(linked: &Linked, outline: &Outline, correlations: &[(i64, u32)]) -> HashMap<u32, u32> {
+    let in_graphs =
+        correlations.iter().filter(|(_, at)| linked.role(*at as usize) & role::IN_GRAPH != 0);
+    let mut kernels = Vec::from_iter(in_graphs.map(|&(id, at)| {
+        let (event, plane) = (linked.events.list[at as usize], outline.line_of(at as usize));
+        let plane = outline.lines[plane].plane as u32;
+        ((plane, id, linked.parents[at as usize], event.shape), event.start, at)
+    }));
+    kernels.sort_unstable();
+    let launches = kernels.chunk_by(|a, b| a.0 == b.0);
+    launches.flat_map(|like| like.iter().map(|kernel| kernel.2).zip(0..).skip(1)).collect()
+}
+
+pub fn assign(linked: &mut Linked, outline: &Outline, correlations: &[(i64, u32)]) {
+    let ordinals = ordinals(linked, outline, correlations);
+    let Linked { events, roles, states, self_times, variant_of, variants, .. } = linked;
+    let (mut plain, mut others) = (vec![[NONE; 4]; events.shapes], HashMap::new());
+    for (at, event) in events.list.iter().enumerate() {
+        let (shape, role) = (event.shape, roles[event.shape as usize]);
+        let is_traced = states[at] & state::TRACED != 0;
+        let scope = if is_traced { role::COMPILE } else { u32::from(states[at]) & role::SCOPE };
+        let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
+        let call = events.list.get(variant_of[at] as usize).filter(|_| is_named).map(|c| c.shape);
+        let ordinal = if role & role::IN_GRAPH != 0 { ordinals.get(&(at as u32)) } else { None };
+        let slot = match (call, ordinal) {
+            (None, None) => &mut plain[shape as usize][scope as usize],
+            _ => others.entry((shape, scope, call, ordinal)).or_insert(NONE),
+        };
+        if *slot == NONE {
+            *slot = variants.len() as u32;
+            let ordinal = ordinal.copied().unwrap_or(0);
+            let first_start = event.start;
+            variants.push(Variant { shape, scope, call, ordinal, count: 0, time: 0, first_start });
+        }
+        let variant = &mut variants[*slot as usize];
+        variant.count += 1;
+        variant.time += i128::from(self_times[at]);
+        variant.first_start = variant.first_start.min(event.start);
+        variant_of[at] = *slot;
+    }
+}
