@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from tfwire._backend.profile_seam import ProfilePrimitives
 from tfwire._schema.columns import Request
 
 
@@ -201,6 +202,11 @@ class StepStatsPrimitives(Protocol):
 
 
 class Primitives(
-    MessagePrimitives, ContainerPrimitives, ColumnPrimitives, StepStatsPrimitives, Protocol
+    MessagePrimitives,
+    ContainerPrimitives,
+    ColumnPrimitives,
+    StepStatsPrimitives,
+    ProfilePrimitives,
+    Protocol,
 ):
     """All that exists in both back ends."""

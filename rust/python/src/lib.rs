@@ -9,6 +9,7 @@ mod columns;
 mod compression;
 mod messages;
 mod objects;
+mod profile;
 mod records;
 mod request;
 mod traces;
@@ -33,6 +34,7 @@ mod _native {
         compression::{Decompressor, ZstdCompressor},
         messages::{canonical, encoded, equal, make_classes, parse, present},
         messages::{parse_json, parse_text, print_json, print_text},
+        profile::open_profile,
         records::{find_header, frame, masked_crc},
         traces::unpack,
     };

@@ -14,6 +14,7 @@ from tfwire._backend.pure.declined import (
     print_text,
 )
 from tfwire._backend.pure.framing import find_header, frame
+from tfwire._backend.pure.profile import open_profile
 from tfwire._backend.pure.traces import unpack
 from tfwire._backend.pure.views import encoded, make_classes, parse, present
 
@@ -30,6 +31,7 @@ __all__ = [
     "make_batch",
     "make_classes",
     "masked_crc",
+    "open_profile",
     "parse",
     "parse_json",
     "parse_text",

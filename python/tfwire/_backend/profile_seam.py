@@ -1,0 +1,118 @@
+"""What a back end does for a profile: all that is done once for each event.
+
+The format decides what shapes mean, and passes that in between the stages. `read`, `link`,
+`divide` and `label` are each called once, in that order. `_schema.profile` explains the terms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from tfwire._schema.columns import Request
+from tfwire._schema.profile import (
+    Call,
+    Cause,
+    Extent,
+    HloRow,
+    LineRow,
+    PlaneRow,
+    RunRow,
+    ShapeRow,
+    Span,
+    Stats,
+    VariantRow,
+    Window,
+)
+
+Columns = dict[str, list[Any]]
+
+
+class Roots(Protocol):
+    """What the steps spread from. They are numbered from 0."""
+
+    @property
+    def count(self) -> int: ...
+    @property
+    def roots(self) -> list[tuple[int, int]]:
+        """Events, each with its step."""
+
+    @property
+    def groups(self) -> list[tuple[int, int]]:
+        """The step of each `group_id` that has one. If this is empty, groups are ignored."""
+
+    @property
+    def windows(self) -> list[Window]:
+        """For events that nothing else places, the steps' times in ascending order."""
+
+    @property
+    def plane_windows(self) -> list[tuple[int, list[Window]]]:
+        """The same for planes that have their own."""
+
+    @property
+    def by_time(self) -> bool:
+        """Whether the windows place every event, whatever its links."""
+
+
+class Profile(Protocol):
+    """Planes, lines and events are each numbered in file order."""
+
+    @property
+    def base_ns(self) -> int:
+        """The timestamp of the line with the most events."""
+
+    def planes(self) -> list[PlaneRow]: ...
+    def lines(self) -> list[LineRow]: ...
+    def hlo(self, plane: int, index: int) -> HloRow | None:
+        """One of a plane's programs. None if it does not parse."""
+
+    def read(
+        self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str]
+    ) -> list[ShapeRow] | None:
+        """Decodes the events, and gives their shapes. None if one is not valid.
+
+        Shapes differ in the values of the stats `values`, and in having the stats `marks`.
+        """
+
+    def select(self, shapes: Sequence[int]) -> list[Span]:
+        """The events of these shapes that have a time."""
+
+    def runs(self, shapes: Sequence[int]) -> list[RunRow]:
+        """Those events by `run_id`, in ascending order of it."""
+
+    def stats(self, event: int) -> Stats: ...
+    def link(
+        self, roles: Sequence[int], runs: Sequence[Cause], events: Sequence[Cause]
+    ) -> tuple[list[VariantRow], list[Call]]:
+        """Finds each event's parent, scope and self time, given each shape's role."""
+
+    def divide(self, plan: Roots) -> tuple[list[Extent], int | None]:
+        """Gives the extent of each step and then of the events outside them all.
+
+        With them comes the end of the work that was queued before the first step's.
+        """
+
+    def label(
+        self,
+        origin_ns: int,
+        allocators: list[int],
+        by_variant: Columns,
+        by_line: Columns,
+        by_step: Columns,
+    ) -> None:
+        """Takes the time that picoseconds count from, and the columns that events share.
+
+        `allocators` has a number for each variant, equal where the allocator is.
+        """
+
+    def batch(self, request: Request, table: str, start: int, end: int) -> tuple[Any | None, int]:
+        """Rows from a range of the events, counted step by step, and where to go on."""
+
+
+class ProfilePrimitives(Protocol):
+    """The XSpace format."""
+
+    def open_profile(
+        self, data: bytes, planes: Sequence[tuple[int, int]], threads: int
+    ) -> Profile | None:
+        """`planes` are the ranges that hold XPlanes. None if one proves not to be valid."""

@@ -1,0 +1,266 @@
+//! The stages of reading a profile. Each uses up the one before.
+
+use crate::columns::Request;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString};
+use std::collections::HashMap;
+use std::mem;
+use tfwire_core::columns::{Batch, Column};
+use tfwire_core::profile::{self, Bytes, Cells, Outline, Run, Value, Window, hlo};
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Opened,
+    Read(Box<profile::Events>),
+    Linked(Box<profile::Linked>),
+    Divided(Box<profile::Divided>),
+    Labelled(Box<profile::Rows>),
+}
+
+#[pyclass(module = "tfwire._native")]
+pub struct Profile {
+    outline: Outline,
+    threads: usize,
+    stage: Stage,
+}
+
+#[pyfunction]
+pub fn open_profile(
+    py: Python<'_>,
+    data: PyBackedBytes,
+    planes: Vec<(usize, usize)>,
+    threads: usize,
+) -> Option<Profile> {
+    let planes = Vec::from_iter(planes.into_iter().map(|(start, end)| start..end));
+    let outline = py.detach(|| Outline::new(Bytes::from_owner(data), &planes, threads))?;
+    Some(Profile { outline, threads, stage: Stage::Opened })
+}
+
+fn out_of_turn() -> PyErr {
+    PyValueError::new_err("a profile's stages were called out of turn")
+}
+
+fn text<'py>(py: Python<'py>, bytes: &[u8]) -> Bound<'py, PyString> {
+    PyString::new(py, &String::from_utf8_lossy(bytes))
+}
+
+fn stats<'py, 'a>(
+    py: Python<'py>,
+    stats: impl IntoIterator<Item = (impl AsRef<str>, Value<'a>)>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    for (name, value) in stats {
+        let value = match value {
+            Value::Float(bits) => f64::from_bits(bits).into_bound_py_any(py)?,
+            Value::Unsigned(number) => number.into_bound_py_any(py)?,
+            Value::Signed(number) => number.into_bound_py_any(py)?,
+            Value::Text(bytes) => text(py, bytes).into_any(),
+            Value::Bytes(bytes) => PyBytes::new(py, bytes).into_any(),
+            Value::Absent | Value::Reference(_) => py.None().into_bound(py),
+        };
+        dict.set_item(name.as_ref(), value)?;
+    }
+    Ok(dict)
+}
+
+fn hlo_row(py: Python<'_>, module: hlo::Module) -> PyResult<Bound<'_, PyAny>> {
+    let computations = PyDict::new(py);
+    for computation in module.computations {
+        let rows = computation.instructions.into_iter().map(|each| {
+            let about = each.metadata;
+            let [name, opcode, op_type, op_name, file, twin] = [
+                each.name,
+                each.opcode,
+                about.op_type,
+                about.op_name,
+                about.source_file,
+                about.deduplicated_name,
+            ]
+            .map(|bytes| text(py, &bytes));
+            let (line, frame, called) =
+                (about.source_line, about.frame_id, each.called_computation_ids);
+            (name, opcode, op_type, op_name, file, line, frame, twin, each.id, called)
+        });
+        computations.set_item(computation.id, PyList::new(py, rows)?)?;
+    }
+    let schedule = module.schedule.sequences.into_iter();
+    let schedule: HashMap<_, _> =
+        schedule.map(|entry| (entry.computation_id, entry.sequence.instruction_ids)).collect();
+    let index = module.frame_index;
+    let files = Vec::from_iter(index.files.iter().map(|file| text(py, file)));
+    let locations = Vec::from_iter(index.locations.iter().map(|at| (at.file_id, at.line)));
+    let frames =
+        Vec::from_iter(index.frames.iter().map(|frame| (frame.location_id, frame.parent_id)));
+    (computations, schedule, files, locations, frames).into_bound_py_any(py)
+}
+
+/// `columns` is a dict from each column's name to a list of texts or of integers, and Nones.
+fn cells(columns: &Bound<'_, PyDict>) -> PyResult<Vec<(Column, Cells)>> {
+    let mut found = Vec::new();
+    for (name, values) in columns {
+        let column = Column::named(&name.extract::<PyBackedStr>()?);
+        let cells =
+            values.extract().map(Cells::Ints).or_else(|_| values.extract().map(Cells::Texts));
+        found.push((column.ok_or_else(|| PyValueError::new_err("no such column"))?, cells?));
+    }
+    Ok(found)
+}
+
+type Cause<T> = Vec<(T, Option<u32>)>;
+type VariantRow = (u32, u32, Option<u32>, u32, u32, i128, i64);
+type Extent = (usize, Option<(i64, i64)>, Option<(i64, i64)>);
+
+#[derive(FromPyObject)]
+struct Roots {
+    count: u32,
+    roots: Vec<(u32, u32)>,
+    groups: Vec<(i64, u32)>,
+    windows: Vec<Window>,
+    plane_windows: Vec<(usize, Vec<Window>)>,
+    by_time: bool,
+}
+
+impl Profile {
+    fn events(&self) -> PyResult<&profile::Events> {
+        match &self.stage {
+            Stage::Read(events) => Ok(events),
+            Stage::Linked(linked) => Ok(linked.events()),
+            _ => Err(out_of_turn()),
+        }
+    }
+}
+
+#[pymethods]
+impl Profile {
+    #[getter]
+    fn base_ns(&self) -> i64 {
+        self.outline.base_ns
+    }
+
+    fn planes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let planes = self.outline.planes.iter().map(|plane| {
+            let programs = Vec::from_iter(plane.programs.iter().map(|program| &program.0));
+            (&plane.name, stats(py, plane.stats())?, programs).into_bound_py_any(py)
+        });
+        planes.collect()
+    }
+
+    fn lines(&self) -> Vec<(usize, i64, &str, &str, usize)> {
+        let lines = self.outline.lines.iter();
+        lines.map(|l| (l.plane, l.id, &*l.name, &*l.display_name, l.events.len())).collect()
+    }
+
+    fn hlo<'py>(
+        &self,
+        py: Python<'py>,
+        plane: usize,
+        index: usize,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let program = self.outline.planes.get(plane).and_then(|plane| plane.programs.get(index));
+        let (_, proto) = program.ok_or_else(|| PyIndexError::new_err("no such program"))?;
+        py.detach(|| hlo::module(proto)).map(|module| hlo_row(py, module)).transpose()
+    }
+
+    fn read<'py>(
+        &mut self,
+        py: Python<'py>,
+        line_kinds: Vec<u8>,
+        values: Vec<String>,
+        marks: Vec<String>,
+    ) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
+        let (outline, threads) = (&self.outline, self.threads);
+        let vocabulary = profile::Vocabulary { values, marks };
+        let Some((events, shapes)) = py.detach(|| outline.read(&line_kinds, &vocabulary, threads))
+        else {
+            return Ok(None);
+        };
+        self.stage = Stage::Read(events.into());
+        let shapes = shapes.into_iter().map(|shape| {
+            let stats = stats(py, shape.stats)?;
+            (shape.line_kind, shape.name, shape.display_name, stats).into_bound_py_any(py)
+        });
+        shapes.collect::<PyResult<_>>().map(Some)
+    }
+
+    fn select(&self, shapes: Vec<u32>) -> PyResult<Vec<profile::Selected>> {
+        Ok(self.events()?.select(&self.outline, &shapes))
+    }
+
+    fn runs(&self, shapes: Vec<u32>) -> PyResult<Vec<Run>> {
+        Ok(self.events()?.runs(&shapes))
+    }
+
+    fn stats<'py>(&self, py: Python<'py>, event: usize) -> PyResult<Bound<'py, PyDict>> {
+        stats(py, self.events()?.stats(&self.outline, event))
+    }
+
+    fn link(
+        &mut self,
+        py: Python<'_>,
+        roles: Vec<u32>,
+        runs: Cause<i64>,
+        events: Cause<u32>,
+    ) -> PyResult<(Vec<VariantRow>, Vec<profile::Call>)> {
+        let Stage::Read(read) = mem::take(&mut self.stage) else { return Err(out_of_turn()) };
+        let (outline, threads, causes) =
+            (&self.outline, self.threads, profile::Causes { runs, events });
+        let linked = py.detach(|| read.link(outline, roles, &causes, threads));
+        let mut linked = linked.ok_or_else(|| PyValueError::new_err("each shape needs a role"))?;
+        let variants = linked.variants.drain(..);
+        let variants =
+            variants.map(|v| (v.shape, v.scope, v.call, v.ordinal, v.count, v.time, v.first_start));
+        let found = (variants.collect(), mem::take(&mut linked.calls));
+        self.stage = Stage::Linked(linked.into());
+        Ok(found)
+    }
+
+    fn divide(&mut self, py: Python<'_>, plan: Roots) -> PyResult<(Vec<Extent>, Option<i64>)> {
+        let Stage::Linked(linked) = mem::take(&mut self.stage) else { return Err(out_of_turn()) };
+        let Roots { count: steps, roots: events, groups, windows, plane_windows, by_time } = plan;
+        let roots = profile::Roots { steps, events, groups, windows, plane_windows, by_time };
+        let divided = py.detach(|| linked.divide(&self.outline, &roots));
+        let extents = divided.extents.iter().map(|extent| (extent.rows, extent.all, extent.work));
+        let found = (extents.collect(), divided.backlog_end);
+        self.stage = Stage::Divided(divided.into());
+        Ok(found)
+    }
+
+    fn label(
+        &mut self,
+        origin_ns: i128,
+        allocators: Vec<u32>,
+        by_variant: &Bound<'_, PyDict>,
+        by_line: &Bound<'_, PyDict>,
+        by_step: &Bound<'_, PyDict>,
+    ) -> PyResult<()> {
+        let Stage::Divided(divided) = mem::take(&mut self.stage) else { return Err(out_of_turn()) };
+        let (by_variant, by_line, by_step) = (cells(by_variant)?, cells(by_line)?, cells(by_step)?);
+        let labels = profile::Labels { origin_ns, allocators, by_variant, by_line, by_step };
+        self.stage = Stage::Labelled(profile::Rows::new(*divided, labels).into());
+        Ok(())
+    }
+
+    fn batch<'py>(
+        &self,
+        py: Python<'py>,
+        request: Request,
+        table: &str,
+        start: usize,
+        end: usize,
+    ) -> PyResult<(Option<Bound<'py, PyAny>>, usize)> {
+        let Stage::Labelled(rows) = &self.stage else { return Err(out_of_turn()) };
+        let selection = request.fields.iter().find(|each| each.table.name() == table);
+        let selection =
+            selection.ok_or_else(|| PyIndexError::new_err("the table is not wanted"))?;
+        let (finished, next) = py.detach(|| {
+            let mut batch = Batch::new(selection, end.saturating_sub(start));
+            let next = rows.fill(&self.outline, &mut batch, start..end);
+            (request.finish((batch.rows() > 0).then_some(batch).into_iter()), next)
+        });
+        Ok((finished?.into_dict(py)?.get_item(table)?, next))
+    }
+}
