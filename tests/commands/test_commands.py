@@ -58,7 +58,6 @@ def test_the_version_names_the_back_end():
 def test_what_every_command_does(command, write, tmp_path):
     assert f"example:\n  tfwire {command} " in cli(command, "--help").out
     assert "No such file" in cli(*arguments(command, tmp_path / "missing", tmp_path), status=2).err
-    assert "XSpace" in cli(*arguments(command, TRACES / "tf2.xplane.pb", tmp_path), status=2).err
     line = arguments(command, write("damaged", DAMAGED), tmp_path)
     assert "hole" in cli(*line, "--strict", status=2).err
     assert command == "ingest" or os.listdir(tmp_path) == ["damaged"]
@@ -120,7 +119,7 @@ def test_info(write):
         (len(tfrecord(numbered(0))), 40)
     ]
     listing = cli("info", TRACES).out
-    assert all(text in listing for text in ("XSpace", "3,578 rows", "passed over 4 other files"))
+    assert all(text in listing for text in ("81 events", "3,578 rows", "passed over 4 other files"))
 
 
 def test_cat_prints_as_google_does():

@@ -101,7 +101,6 @@ def test_fields_from_a_newer_tensorflow():
         (tfrecord(b"hello", b"world"), "TFRecords of something else"),
         (GRAPH.SerializeToString(), "GraphDef"),
         (str(GRAPH).encode(), "GraphDef"),
-        ((TRACES / "tf2.xplane.pb").read_bytes(), "XSpace.*FULL_TRACE"),
         ((TRACES / "session.config.pb").read_bytes(), "ConfigProto"),
         ((TRACES / "cpu.named_device.pb").read_bytes(), "NamedDevice"),
         (b'{"traceEvents": [{"ph": "X"}]}', "Chrome trace from another tool"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import Any
 
 from tfwire import _display
@@ -9,12 +10,20 @@ from tfwire._cli import arguments as shared
 from tfwire._cli.output import print_json, print_table, say
 from tfwire._containers.pieces import Reporter
 from tfwire._containers.strangers import HOW_TO_RECORD
-from tfwire._engine.inventory import Inventory, dataset_inventory, take_inventory
+from tfwire._engine.inventory import Inventory, ProfileFacts, dataset_inventory, take_inventory
 from tfwire._engine.progress import progress_bar
 from tfwire._formats.recognition import expand
 from tfwire._sources.kinds import Dataset, File
 
 _LISTED_DEVICES = 16
+_RULES = {
+    "markers": "Its steps are the program's own markers, and what those caused.",
+    "groups": "Its steps are the groups that TensorFlow stored.",
+    "steps line": "Its steps are those of the TPU's Steps line.",
+    "module": "It has no step markers, so each run of its main module starts a step.",
+    "function": "It has no step markers, so each call of its main function starts a step.",
+    "whole": "It has no step markers and nothing that repeats, so it is one step.",
+}
 
 
 def _as_json(inventory: Inventory) -> dict[str, Any]:
@@ -42,7 +51,19 @@ def _as_json(inventory: Inventory) -> dict[str, Any]:
     return {name: getattr(inventory, name) for name in names} | {
         "devices": devices,
         "damage": damage,
+        **(asdict(inventory.profile) if inventory.profile else {}),
     }
+
+
+def _print_profile(facts: ProfileFacts) -> None:
+    if facts.hosts:
+        say(f"{'hosts' if facts.hosts[1:] else 'host'}: {', '.join(facts.hosts)}", "  ")
+    if facts.rule:
+        say(_RULES[facts.rule], "  ")
+    for warning in facts.warnings:
+        say(f"the profiler's warning: {warning}", "  ")
+    for note in facts.notes:
+        say(note, "  ")
 
 
 def _print(inventory: Inventory) -> None:
@@ -50,24 +71,33 @@ def _print(inventory: Inventory) -> None:
     if inventory.format:
         what = [
             inventory.format
-            + f" of {inventory.message}" * (inventory.message not in (None, "Event"))
+            + f" of {inventory.message}" * (inventory.message not in (None, "Event", "XSpace"))
         ]
         what += filter(
             None,
             [inventory.compression, _display.size(inventory.bytes) if inventory.bytes else None],
         )
-        counts = (
+        counts = [
             (inventory.records, "record"),
             (inventory.steps, "step"),
             (len(inventory.devices), "device"),
             (inventory.rows, "row"),
-        )
+        ]
+        if facts := inventory.profile:
+            counts = [
+                (len(facts.planes), "plane"),
+                (facts.events, "event"),
+                (inventory.steps, "step"),
+            ]
         say(f"{', '.join(what)}: {', '.join(_display.plural(*count) for count in counts)}", "  ")
     if inventory.rows:
         devices = [("", device, f"{rows:,}") for device, rows in inventory.devices.items()]
-        print_table("<<>", ("", "device", "rows"), devices[:_LISTED_DEVICES])
+        heading = ("", "plane", "events") if inventory.profile else ("", "device", "rows")
+        print_table("<<>", heading, devices[:_LISTED_DEVICES])
         if len(devices) > _LISTED_DEVICES:
             say(f"and {len(devices) - _LISTED_DEVICES:,} more, which --json lists", "  ")
+    if inventory.profile:
+        _print_profile(inventory.profile)
     for error, size in inventory.damage:
         say(
             f"damage: {size} bytes lost at byte {error.offset}, record {error.record}: "

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tfwire._backend import primitives
-from tfwire._containers import chrome, documents, strangers
+from tfwire._containers import chrome, documents, profile, strangers
 from tfwire._containers.options import Format, Options
 from tfwire._containers.resemblance import UNBOUNDED, Resemblance
 from tfwire._schema import wire
@@ -26,13 +26,14 @@ _Ranges = list[tuple[int, int]]
 
 
 class Layout(NamedTuple):
-    """A format, and what its records are: "Event", "StepStats" or "RunMetadata"."""
+    """A format, and what its records are: "Event", "StepStats", "RunMetadata" or "XSpace"."""
 
     format: Format
     message: str
 
 
 _ANY_TFRECORD = Layout("tfrecord", "StepStats")
+_PROFILE = Layout("xspace", "XSpace")
 
 
 def _checksum_holds(head: bytes, start: int, end: int) -> bool:
@@ -164,6 +165,10 @@ class _Detector:
         if layout := self._plain_delimited():
             return layout
         self._look(_HEAD_BYTES)
+        if profile.begins(self._head):
+            return _PROFILE
+        if seems := profile.unreadable_kind(self._head):
+            raise strangers.refusal(self._source, seems)
         if format := documents.format_of(self._head, self._is_whole, self._is_expected):
             return Layout(format, documents.message_of(self._head) or self._messages[0])
         if chrome.is_timeline(self._head):
@@ -182,6 +187,9 @@ class _Detector:
         is_cut = evidence.is_spotless and (evidence.names_a_device or self._is_expected)
         if is_trace and (evidence.is_flawless or is_cut):
             return layout
+        # Its start is damaged, or it has no plane that is known.
+        if profile.is_named_as_one(self._source) and self._head[0] in profile.FIRST_TAGS:
+            return _PROFILE
         text = None if evidence.is_flawless else strangers.as_text(self._head)
         if (is_short or not (text or evidence.is_flawless)) and (found := self._damaged_tfrecord()):
             return found
@@ -198,6 +206,8 @@ class _Detector:
         format = self._options.format
         if format == "events":
             return Layout(format, "Event")
+        if format == "xspace":
+            return _PROFILE
         if format == "chrome":
             return Layout(format, "StepStats")
         if format == "tfrecord" or (not format and has_tfrecord_header(self._window)):
@@ -217,4 +227,7 @@ def detect(window: Window, options: Options, source: str, is_named: bool) -> Lay
 
     A file that the user named, or that is named like a trace, gets a longer search for records.
     """
-    return _Detector(window, options, source, is_named).detect() if window.fill(1) else None
+    if window.fill(1):
+        return _Detector(window, options, source, is_named).detect()
+    # No profiler means to write an empty file, so reading will explain it.
+    return _PROFILE if profile.is_named_as_one(source) and not options.message else None

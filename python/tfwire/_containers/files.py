@@ -16,6 +16,7 @@ from tfwire._containers.detection import Layout, detect, has_tfrecord_header
 from tfwire._containers.documents import DocumentCutter
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import Damage, Piece
+from tfwire._containers.profile import ProfileCutter, is_named_as_one
 from tfwire._containers.records import DelimitedCutter, TfRecordCutter
 from tfwire._errors import DecodeError, FormatError
 from tfwire._sources.kinds import Buffer, File, Stream
@@ -32,6 +33,7 @@ _CUTTERS: dict[str, type[Cutter]] = {
     "tfrecord": TfRecordCutter,
     "delimited": DelimitedCutter,
     "chrome": ChromeCutter,
+    "xspace": ProfileCutter,
 }
 # What other programs keep beside a file, under its name.
 _SIDECAR = re.compile(
@@ -242,9 +244,9 @@ def unreadable(source: str, error: OSError) -> Damage:
 
 
 def refusal_as_damage(source: Any, error: FormatError) -> Damage | None:
-    """A file that is named as an event file is, and holds nothing known, was damaged."""
+    """A file with the name of an event file or a profile that holds nothing known was damaged."""
     name = source.name.replace("\\", "/").rpartition("/")[2]
-    if ".tfevents." not in name or _SIDECAR.search(name):
+    if not (".tfevents." in name or is_named_as_one(name)) or _SIDECAR.search(name):
         return None
     return Damage(FormatError(error.reason, source.name, 0, 0), source.status()[0] or 0)
 

@@ -9,11 +9,11 @@ from tfwire._errors import FormatError
 from tfwire._schema import wire
 
 HOW_TO_RECORD = (
-    "Only graph-mode runs record timings: call tf.compat.v1.Session.run with "
+    "To record timings, use tf.profiler or jax.profiler. In graph mode, call "
+    "tf.compat.v1.Session.run with "
     "options=RunOptions(trace_level=RunOptions.FULL_TRACE) and run_metadata=RunMetadata(), "
     "then save that RunMetadata."
 )
-_XSPACE = "an XSpace profile from tf.profiler, which TensorBoard's profile plugin opens"
 OVERRIDE = "If this is wrong, say what it holds with format= and message=."
 EXAMPLES = "TFRecords of tf.Example"
 
@@ -44,8 +44,6 @@ _BINARY_SIGNATURES = (
     (rb"\x93NUMPY", "a NumPy array"),
     (rb"BZh[1-9]1AY|\xfd7zXZ|\x04\x22\x4d\x18", "bzip2, xz or LZ4 data (decompress it first)"),
     (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd", "compressed twice"),
-    # A plane, with an optional id and then a name.
-    (rb"\n%b(?:\x08%b)?\x12.(?:/host:|/device:|Task Environment)" % (_VARINT, _VARINT), _XSPACE),
     # A map from ids to nodes, each with a name and, further on, a device.
     (rb"\n%b\x08%b\x12%b\n.*?/(?:job|device):" % ((_VARINT,) * 3), _TFPROF),
 )
@@ -73,8 +71,7 @@ _CONTROL_BYTE = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
 
 def refusal(source: str, seems: str) -> FormatError:
     """The error for a file that is not a trace."""
-    advice = f" {HOW_TO_RECORD}" if seems == _XSPACE else ""
-    return FormatError(f"not a trace: it seems to be {seems}.{advice} {OVERRIDE}", source)
+    return FormatError(f"not a trace: it seems to be {seems}. {OVERRIDE}", source)
 
 
 def _first_match(signatures: tuple[tuple[bytes, str], ...], head: bytes) -> str | None:

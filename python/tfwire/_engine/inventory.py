@@ -14,8 +14,23 @@ from tfwire._errors import Error, FormatError
 from tfwire._formats.dataset import part_batches, part_files
 from tfwire._formats.stepstats import Unpacked, message_blocks, unpack
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source
+from tfwire._threads import cores
 
 _SHOWN_EXPLANATIONS = 5
+
+
+@dataclass
+class ProfileFacts:
+    """What only a profile has."""
+
+    hosts: list[str]
+    planes: list[str]
+    events: int
+    # How its steps were found.
+    rule: str | None
+    # The profiler's own, and then what tfwire has to say.
+    warnings: list[str]
+    notes: list[str]
 
 
 @dataclass
@@ -36,9 +51,13 @@ class Inventory:
     note: str | None = None
     refusal: FormatError | None = None
     untimed: int = 0
+    profile: ProfileFacts | None = None
 
     def count(self, pieces: Iterable[Piece], reporter: Reporter) -> None:
         for piece in pieces:
+            if isinstance(piece, Block) and piece.message == "XSpace":
+                self._count_profile(piece, reporter)
+                continue
             results: Iterable[Unpacked | Loss] = (
                 unpack(piece) if isinstance(piece, Block) else [piece]
             )
@@ -61,7 +80,24 @@ class Inventory:
                 self.devices[name] = self.devices.get(name, 0) + rows
                 self.rows += rows
 
+    def _count_profile(self, block: Block, reporter: Reporter) -> None:
+        from tfwire._formats.profile.model import build
+
+        model = build(block, cores())
+        for damage in model.damage:
+            reporter.report(damage)
+        self.damage += model.damage
+        rules = [rule for rule in model.steps["rule"] if rule]
+        self.records, self.steps = len(model.steps["rule"]), len(rules)
+        self.devices = {plane: events for plane, events in model.planes.items() if events}
+        self.rows = sum(self.devices.values())
+        what = model.hosts, list(model.planes), self.rows, next(iter(rules), None)
+        self.profile = ProfileFacts(*what, model.warnings, model.notes)
+
     def _why_empty(self) -> str:
+        if self.profile and not self.damage:
+            said = "".join(f" Its profiler says: {text}" for text in self.profile.warnings[:3])
+            return f"It is a profile with no events: nothing ran while it was recorded.{said}"
         if self.steps:
             reason = "Its StepStats have no rows, like the placeholder that add_graph writes"
             reason += " in PyTorch and tensorboardX."
@@ -112,6 +148,8 @@ def take_inventory(
 
 def no_rows(sources: list[Source], options: Options) -> Error:
     """The error for sources that gave no rows, with what `tfwire info` says of them."""
+    if not sources:
+        return Error("no timings were found: the folder is empty.")
     files = [
         s
         for s in sources

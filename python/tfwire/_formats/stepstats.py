@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire._backend import primitives
-from tfwire._containers.pieces import Block, Damage, Piece, Reporter
+from tfwire._containers.pieces import Block, Damage, Piece, Reporter, SkippedName
 from tfwire._errors import CUT, TruncatedError, invalid
 from tfwire._formats import numbering
 from tfwire._formats.steps import Step
@@ -27,6 +27,8 @@ class Unpacked(NamedTuple):
     untimed: int
     # The records, with their framing, in the block's data.
     span: slice
+    # What the writer says that it dropped.
+    losses: Sequence[SkippedName] = ()
 
 
 class Origin(NamedTuple):
@@ -103,6 +105,11 @@ def _steps(good: GoodRecords) -> list[Step]:
 
 def unpack(block: Block) -> Iterator[Unpacked | Damage]:
     """The steps of a block as objects."""
+    if block.message == "XSpace":
+        from tfwire._formats.profile import objects
+
+        yield from objects.unpack(block)
+        return
     for found in validate(block):
         if isinstance(found, Damage):
             yield found
@@ -119,8 +126,10 @@ def good_runs(pieces: Iterable[Piece], reporter: Reporter) -> Iterator[tuple[Blo
         for result in unpack(piece):
             if isinstance(result, Damage):
                 reporter.report(result)
-            else:
-                yield piece, result
+                continue
+            for loss in result.losses:
+                reporter.report(loss)
+            yield piece, result
 
 
 def message_blocks(source: Messages) -> Iterator[Block]:

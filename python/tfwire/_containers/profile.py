@@ -1,0 +1,92 @@
+"""An XSpace profile: one bare message, with no magic number and no checksum."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tfwire._containers.documents import DocumentCutter
+from tfwire._containers.pieces import Damage, Piece
+from tfwire._errors import LimitError, TruncatedError
+from tfwire._schema import wire
+
+# A plane, an error, a warning or a host's name.
+FIRST_TAGS = b"\x0a\x12\x1a\x22"
+_VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
+_PLANE_NAME = rb"(?:/host:|/device:|/custom:|Task Environment|#Chip|Host CPUs)"
+# A plane, with an optional id and then its name.
+_FIRST_PLANE = re.compile(rb"\n%b(?:\x08%b)?\x12[\x01-\x7f]%b" % (_VARINT, _VARINT, _PLANE_NAME))
+# Decoding as UTF-8 turns the bytes of a length into U+FFFD, and a copy as text changes line ends.
+_AS_TEXT = re.compile(
+    rb"(?:\r\n|\r?\n(?:[\xc2-\xdf][\x80-\xbf]){0,2}\xef\xbf\xbd).{0,48}?\x12.{1,2}" + _PLANE_NAME,
+    re.DOTALL,
+)
+_RIEGELI = bytes.fromhex("83af70d10d884a3f")
+_NAME = re.compile(r"(?:\A|[/\\])(?!\._)[^/\\]*\.xplane\.(?:pb|riegeli)(?:\.(?:gz|zst|zlib))?\Z")
+_EMPTY = (
+    "the profile is empty. The profiler leaves such a file when a profile passes 2 GiB, the most "
+    "that one message holds: record fewer steps, or turn off the Python tracer"
+)
+
+
+def is_named_as_one(source: str) -> bool:
+    """Whether a file has the name that profilers give."""
+    return bool(_NAME.search(source))
+
+
+def _is_converted(head: bytes) -> bool:
+    # A true length can look like one U+FFFD.
+    return bool(_AS_TEXT.match(head)) and (head[0] == 0x0D or head.count(b"\xef\xbf\xbd") > 2)
+
+
+def begins(head: bytes) -> bool:
+    """Whether these are the first bytes of a profile."""
+    return bool(_FIRST_PLANE.match(head)) and not _is_converted(head)
+
+
+def unreadable_kind(head: bytes) -> str | None:
+    """What a file seems to be, if it is a profile in a form that cannot be read."""
+    if head.startswith(_RIEGELI):
+        return (
+            "Riegeli records, such as JAX's .xplane.riegeli, which tfwire does not read "
+            "(record the profile as .xplane.pb, in parts if it would pass 2 GiB)"
+        )
+    if _is_converted(head):
+        return (
+            "an XSpace profile that was converted as text (UTF-8 or line ends), which ruins it "
+            "for good (copy the original again, as binary)"
+        )
+    return None
+
+
+class ProfileCutter(DocumentCutter):
+    """Gives the whole file as one block. Its steps are told apart later."""
+
+    def pieces(self, until: int | None = None) -> Iterator[Piece]:
+        window, limit = self._window, self._options.max_record_bytes
+        if self.record or until == 0:
+            return
+        if self.is_growing:
+            # Nothing in it shows that it is whole, so the follower decides.
+            return
+        if window.surely_holds(limit + 1) or window.fill(limit + 1):
+            error = self._error(LimitError, self._options.over_limit())
+            self.record += 1
+            # The rest is not read: it may be a compression bomb.
+            window.abandon()
+            yield Damage(error, window.offset)
+            return
+        data = window.data[window.at :]
+        size = len(data)
+        if self._stream_failed:
+            damage = self._stream_damage()
+            # What came before a cut is sound. Before any other failure it may not be.
+            sound = wire.sound_fields(data, 0, size if type(damage.error) is TruncatedError else 0)
+            size = max((end for _, _, end in sound), default=0)
+            yield Damage(damage.error, damage.size - size)
+        elif not data:
+            yield Damage(self._error(TruncatedError, _EMPTY), 0)
+        window.at = len(window.data)
+        if size:
+            yield self._block(data, (0, size, 1), "whole", 0)
+        self.record = 1

@@ -1,0 +1,278 @@
+"""Decides what each line of a profile holds, and what each shape of event is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+
+from tfwire._schema import profile as role
+from tfwire._schema.profile import ShapeRow, Stats
+
+# The stats whose values tell shapes apart, and those whose presence does.
+VALUES = (
+    *("hlo_op", "hlo_module", "program_id", "hlo_category", "name", "cuda_graph_id"),
+    *("tf_op", "level 0", "eager_op", "tf_function_call", "graph_type"),
+    *("source", "flops", "model_flops", "bytes_accessed", "memcpy_details"),
+    *("allocator_name", "index_on_host", "dropped_traces"),
+)
+_MEMSET = ("Memset_details", "memset_details")
+_BOOKKEEPING = ("memalloc_details", "memfree_details", "memory_residency_details")
+MARKS = (
+    *("kernel_details", *_MEMSET, *_BOOKKEEPING, "correlation_id", "run_id"),
+    *("step_num", "step_name", "_a", "_c", "_p", "_src"),
+)
+
+
+class Line(IntEnum):
+    """What a line holds. The first four are host threads, numbered by the scope that they give."""
+
+    THREAD = 0
+    RUNTIME_THREAD = role.RUNTIME
+    INPUT_THREAD = role.INPUT
+    COMPILER_THREAD = role.COMPILE
+    STREAM = 4
+    OPS = 5
+    ASYNC_OPS = 6
+    MODULES = 7
+    STEPS = 8
+    UNCOUNTED = 9
+
+
+_THREADS = (
+    (re.compile(r"tf_data_(?!iterator_get_next)"), Line.INPUT_THREAD),
+    (re.compile(r".*(?:CompilerThreadPool|-codegen|llvm-worker)"), Line.COMPILER_THREAD),
+    (
+        re.compile(r"tf_|py_xla_|pjrt[-_]|tfrt-|EventFD|(?:switchto|futex)-default|collective_ops"),
+        Line.RUNTIME_THREAD,
+    ),
+)
+_TPU_LINES = {
+    "XLA Ops": Line.OPS,
+    "Sparse Core Ops": Line.OPS,
+    "Async XLA Ops": Line.ASYNC_OPS,
+    "XLA Modules": Line.MODULES,
+    "Sparse Core Modules": Line.MODULES,
+    "Steps": Line.STEPS,
+    "Sparse Core Steps": Line.STEPS,
+}
+
+
+def line_kind(plane: str, line: str) -> Line:
+    """What a line holds, by its name and its plane's."""
+    if plane.startswith("/device:GPU:"):
+        return Line.STREAM if line.startswith("Stream") else Line.UNCOUNTED
+    if plane.startswith("/device:TPU:"):
+        return _TPU_LINES.get(line, Line.UNCOUNTED)
+    if not plane.startswith("/host:") or plane.startswith("/host:NVTX"):
+        return Line.UNCOUNTED
+    return next((kind for names, kind in _THREADS if names.match(line)), Line.THREAD)
+
+
+class Shape:
+    """Events with one name and equal descriptive stats, and what they are."""
+
+    __slots__ = ("category", "display_name", "kind", "line", "name", "role", "stats")
+
+    def __init__(self, line: int, name: str, display_name: str, stats: Stats) -> None:
+        self.line = line
+        self.name = name
+        self.display_name = display_name
+        self.stats = stats
+        self.role = 0
+        self.kind = "host"
+        # None on the host leaves it to the event's scope.
+        self.category: str | None = None
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether its events are on the host's threads."""
+        return self.line <= Line.COMPILER_THREAD
+
+    def text(self, stat: str) -> str:
+        """A stat's value, or the empty text if it has none or one of another type."""
+        value = self.stats.get(stat)
+        return value if isinstance(value, str) else ""
+
+    def integer(self, stat: str) -> int | None:
+        """A stat's value, if it is an integer."""
+        value = self.stats.get(stat)
+        return value if isinstance(value, int) else None
+
+    def settle(self, kind: str, category: str | None, bits: int = 0) -> None:
+        """Record what the events are."""
+        self.kind, self.category = kind, category
+        self.add(bits)
+
+    def add(self, bits: int) -> None:
+        """Add to the role, in which a higher scope replaces a lower one."""
+        scope = max(self.role & role.SCOPE, bits & role.SCOPE)
+        self.role = (self.role | bits) & ~role.SCOPE | scope
+
+
+# A TensorFlow op is `name:Type`.
+TF_OP = re.compile(r"([^\s:]*):([A-Z_][\w>]*)")
+JAX_CALL = re.compile(r"(?:Pjit|Pmap|JaxCompiled)Function\((.*)\)", re.DOTALL)
+# The runtime's instants, with their roles.
+_INSTANTS = {
+    "ThreadpoolListener::Record": 0,
+    "ThreadpoolListener::StartRegion": role.OPENS_REGION | role.RUNTIME,
+    "ThreadpoolListener::StopRegion": role.CLOSES_REGION,
+    "MemoryAllocation": role.ALLOCATES,
+    "MemoryDeallocation": role.FREES,
+}
+# These are anchored and exact, so that they never take a user's own annotation.
+_SPANS = re.compile(
+    r"(?P<input>Iterator::|MakeIterator::|Prefetch(?:Produce|Consume)$"
+    r"|(?:Eager\w*Execute: )?(?:MultiDevice)?IteratorGetNext\w*(?:::|$))"
+    r"|(?P<compile>(?:backend_compile(?:_and_load)?|lower_(?:sharding|mesh)_computation"
+    r"|lower_parallel_callable|trace_to_jaxpr\w*|tf\.function-graph_building|PJRT_Client_Compile"
+    r"|\w*(?:Compiler::(?:Compile|Run)|Client::Compile)\w*|XLA::TPU run .*)$)"
+    r"|(?P<wait>(?:(?:cu|cuda|hip)\w*Synchronize\w*|\w+::(?:Await|Block\w*Until\w+|.*WaitReady)"
+    r"|np\.asarray\(jax\.Array\)|Acquire semaphore|ComputeSemaphoreAcquire|Wait: .*"
+    r"|Wait for (?:donation|usage) holds|ThunkExecutor::Execute \(wait for completion\)"
+    r"|KernelAndDeviceFunc::Run)$)"
+    r"|(?P<launch>(?:\[\d+\] |Scheduled )?\w+Executable(?:::|_)(?:Execute|Enqueue)"
+    r"|.*:XLA GPU module$|(?:DoEnqueueProgram|FunctionRun)$|Eager\w*Execute\b)"
+    r"|(?P<runtime>TFE_|ArrayImpl\.|[A-Za-z]\w*::[A-Z]|(?:Batched)?DevicePut|MemCpyAsync$"
+    r"|(?:shard_args?|convert_to_tensor|tf\.constant|ExecuteReplicated\.__call__)$)"
+)
+_SCOPES = {"input": role.INPUT, "compile": role.COMPILE}
+_PYTHON_WAIT = re.compile(
+    r" (?:\w*block_until_ready|try_to_block|_numpy)$|^\$array\.py:\d+ _value$"
+)
+# Ops that only run other ops, or a program that XLA compiled.
+_TF_CALLERS = re.compile(
+    r"(?:Stateful)?PartitionedCall|(?:Stateless)?(?:While|If|Case)|\w+Dataset$"
+)
+_TF_XLA_CALLERS = ("__inference", "__forward", "XlaLaunch", "_XlaRun", "_XlaCompile")
+_EAGER_KERNEL = "KernelAndDeviceFunc::Run"
+
+
+class _Setting:
+    """What a profile holds as a whole, which changes what its host events mean."""
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        host = [shape for shape in shapes if shape.is_on_host]
+        self.has_accelerator = any(shape.line in (Line.STREAM, Line.OPS) for shape in shapes)
+        self.has_xla = any("hlo_op" in shape.stats for shape in host)
+        self.is_tensorflow = any(shape.name.startswith(("Executor", "Eager")) for shape in host)
+        # Eager ops have no events of their own. The kernels' stand in, where nothing else ran.
+        self.is_eager = not (self.has_accelerator or self.has_xla) and not any(
+            shape.line != Line.INPUT_THREAD and self.op_type(shape) for shape in host
+        )
+
+    def op_type(self, shape: Shape) -> str:
+        """The type of a TensorFlow op, and the empty text for any other event."""
+        found = (self.is_tensorflow or shape.display_name) and TF_OP.fullmatch(shape.name)
+        return found[2] if found else ""
+
+
+def _tensorflow_op(shape: Shape, op_type: str, setting: _Setting) -> None:
+    if "IteratorGetNext" in op_type:
+        shape.settle("host", "input", role.INPUT)
+    elif (
+        setting.has_accelerator
+        or _TF_CALLERS.match(op_type)
+        or (setting.has_xla and op_type.startswith(_TF_XLA_CALLERS))
+    ):
+        shape.settle("host", "launch", role.RUNTIME)
+    else:
+        shape.settle("op", None, role.WORK | role.RUNTIME)
+
+
+def _host(shape: Shape, setting: _Setting) -> None:
+    name, stats = shape.name, shape.stats
+    shape.add(shape.line)
+    if name.startswith("$"):
+        shape.category = "wait" if _PYTHON_WAIT.search(name) else "python"
+    elif "step_num" in stats:
+        shape.category = "step"
+    elif name in _INSTANTS:
+        shape.settle("other", "runtime", _INSTANTS[name])
+    elif name.startswith("end: ") and "_c" in stats:
+        shape.settle("other", "runtime", role.ENDS_OP | role.DUPLICATE)
+    elif "hlo_op" in stats:
+        # The host's record of a launch repeats the kernel's stats.
+        is_own = not setting.has_accelerator or "run_id" in stats
+        if is_own and "correlation_id" not in stats:
+            shape.settle("op", None, role.WORK | role.IN_RUN | role.RUNTIME)
+        else:
+            shape.settle("host", "launch", role.RUNTIME)
+    elif "tf_function_call" in stats or name == "SessionRun" or JAX_CALL.fullmatch(name):
+        was_traced = shape.text("tf_function_call").startswith("traced")
+        shape.settle("host", "compile" if was_traced else "launch", role.CALL | role.RUNTIME)
+    elif op_type := setting.op_type(shape):
+        _tensorflow_op(shape, op_type, setting)
+    else:
+        _span(shape, setting)
+
+
+def _span(shape: Shape, setting: _Setting) -> None:
+    stats, found = shape.stats, _SPANS.match(shape.name)
+    category = found.lastgroup if found else None
+    if "IteratorGetNext" in shape.text("eager_op"):
+        category = "input"
+    elif "correlation_id" in stats and category != "wait":
+        category = "launch"
+    if setting.is_eager and shape.name == _EAGER_KERNEL:
+        shape.settle("op", None, role.WORK | role.NAMED_BY_CALL)
+    elif category != "runtime":
+        shape.category = category
+    if setting.is_eager and "eager_op" in stats:
+        shape.add(role.CALL)
+    if category == "wait" and "run_id" in stats:
+        shape.add(role.IN_RUN)
+    if category or "_src" in stats or "_p" in stats or "_c" in stats:
+        shape.add(_SCOPES.get(category or "", role.RUNTIME))
+
+
+_TPU_COPIES = re.compile(r"(?:copy|send|recv)-|(?:host )?(?:send|recv)|(?:in|out)feed")
+_COMMAND_BUFFER = re.compile(r"command_buffer|$")
+
+
+def _stream(shape: Shape) -> None:
+    stats = shape.stats
+    if "kernel_details" not in stats and any(stat in stats for stat in _BOOKKEEPING):
+        shape.settle("other", None, role.DUPLICATE)
+    elif "kernel_details" not in stats and (
+        any(stat in stats for stat in ("memcpy_details", *_MEMSET))
+        or shape.name.startswith(("Memcpy", "Memset"))
+    ):
+        shape.settle("copy", None, role.WORK)
+    else:
+        shape.settle("kernel", None, role.WORK)
+        instruction = shape.text("hlo_op")
+        if _COMMAND_BUFFER.match(instruction) and (instruction or stats.get("cuda_graph_id")):
+            shape.add(role.IN_GRAPH)
+
+
+def _device(shape: Shape) -> None:
+    shape.add(role.DEVICE)
+    if shape.line == Line.STREAM:
+        # Kernels that overlap on one stream did run at once, so neither is part of the other.
+        shape.add(role.FLAT)
+        _stream(shape)
+    elif shape.line in (Line.OPS, Line.ASYNC_OPS):
+        is_copy = _TPU_COPIES.match(shape.text("hlo_category") or shape.display_name)
+        counted = role.WORK if shape.line == Line.OPS else role.DUPLICATE | role.FLAT
+        shape.settle("copy" if is_copy else "kernel", None, role.ENCLOSED | counted)
+    else:
+        bits = {Line.MODULES: role.ENCLOSES, Line.STEPS: 0}.get(Line(shape.line), role.ENCLOSED)
+        shape.settle("other", "step" if shape.line == Line.STEPS else None, role.DUPLICATE | bits)
+
+
+def classify(rows: Sequence[ShapeRow]) -> list[Shape]:
+    """The shapes, each with its role, kind and category."""
+    shapes = [Shape(*row) for row in rows]
+    setting = _Setting(shapes)
+    for shape in shapes:
+        if shape.is_on_host:
+            _host(shape, setting)
+        else:
+            _device(shape)
+        if "_a" in shape.stats:
+            shape.add(role.FLAT)
+        if "correlation_id" in shape.stats:
+            shape.add(role.CORRELATED)
+    return shapes
