@@ -1,0 +1,151 @@
+"""Records the profiles of this folder, and the sample. Usage: record.py jax|tensorflow OUT_DIR
+
+`measured.json` gets the mean step time that each program saw. The host's name and the folders
+above the source files are removed.
+"""
+
+import gzip
+import json
+import os
+import socket
+import sys
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+OUT = Path(sys.argv[2])
+STEPS = 6
+
+
+def keep(name, logs, step_ns):
+    data = next(Path(logs).rglob("*.xplane.pb")).read_bytes()
+    host = socket.gethostname().encode()
+    data = data.removesuffix(b"\x22%c%b" % (len(host), host)) + b"\x22\x04host"
+    for folder in (sys.prefix, logs, Path(__file__).resolve().parent):
+        data = data.replace(bytes(Path(folder)), b"/".ljust(len(bytes(Path(folder))), b"_"))
+    (OUT / f"{name}.xplane.pb.gz").write_bytes(gzip.compress(data, mtime=0))
+    path = OUT / "measured.json"
+    measured = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps(measured | {name: step_ns}, indent=1, sort_keys=True) + "\n")
+
+
+def record_jax():
+    os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
+    import jax
+    import jax.numpy as jnp
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    jax.config.update(
+        "jax_hlo_source_file_canonicalization_regex", r"^.*/(?=site-packages/|record\.py)"
+    )
+
+    def record(name, step, state, steps=STEPS, waits=True, marks=True, python=False):
+        for _ in range(3):
+            state = jax.block_until_ready(step(state))
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level = int(python)
+        with tempfile.TemporaryDirectory() as logs:
+            with jax.profiler.trace(logs, profiler_options=options):
+                start = time.perf_counter_ns()
+                for number in range(steps):
+                    marker = jax.profiler.StepTraceAnnotation
+                    with marker("train", step_num=number) if marks else nullcontext():
+                        state = step(state)
+                        if waits:
+                            jax.block_until_ready(state)
+                jax.block_until_ready(state)
+                total = time.perf_counter_ns() - start
+            keep(name, logs, total // steps)
+
+    def loss(weights, batch):
+        for index, layer in enumerate(weights):
+            with jax.named_scope(f"dense_{index}"):
+                batch = jnp.tanh(batch @ layer)
+        with jax.named_scope("loss"):
+            return (batch**2).mean()
+
+    @jax.jit
+    def train_step(weights, batch):
+        gradients = jax.grad(loss)(weights, batch)
+        with jax.named_scope("sgd"):
+            return [layer - 0.1 * change for layer, change in zip(weights, gradients, strict=True)]
+
+    square, batch = jnp.full((256, 256), 0.01), jnp.ones((512, 256))
+
+    def load_and_train(weights):
+        with jax.profiler.TraceAnnotation("load_batch"):
+            time.sleep(0.02)
+        return train_step(weights, batch)
+
+    record("jax_slow_loader", load_and_train, [square] * 3, steps=10)
+
+    mesh = Mesh(jax.devices(), ("data",))
+    shards = jax.device_put(batch, NamedSharding(mesh, PartitionSpec("data")))
+    replicas = [jax.device_put(square, NamedSharding(mesh, PartitionSpec()))]
+    record("jax_all_reduce", lambda weights: train_step(weights, shards), replicas, waits=False)
+
+    @jax.jit
+    def unrolled(state):
+        def cell(state, _):
+            with jax.named_scope("cell"):
+                return jnp.tanh(state @ state), None
+
+        return jax.lax.scan(cell, state, length=5)[0]
+
+    nudge = jax.jit(lambda state: state + 1)
+    record("jax_scan", lambda state: unrolled(nudge(state)), square, waits=False)
+
+    @jax.jit
+    def iterate(state):
+        def body(carry):
+            with jax.named_scope("body"):
+                return carry[0] + 1, jnp.sin(carry[1] @ carry[1])
+
+        return jax.lax.while_loop(lambda carry: carry[0] < 4, body, (0, state))[1]
+
+    record("jax_while", lambda state: iterate(nudge(state)), square, marks=False, python=True)
+
+
+def record_tensorflow():
+    import tensorflow as tf
+
+    def record(name, step, marks=True):
+        for _ in range(2):
+            step(-1)
+        with tempfile.TemporaryDirectory() as logs:
+            with tf.profiler.experimental.Profile(logs):
+                start = time.perf_counter_ns()
+                for number in range(STEPS):
+                    marker = tf.profiler.experimental.Trace
+                    with marker("train", step_num=number, _r=1) if marks else nullcontext():
+                        step(number)
+                total = time.perf_counter_ns() - start
+            keep(name, logs, total // STEPS)
+
+    def loop(state):
+        for _ in tf.range(4):
+            with tf.name_scope("cell"):
+                state = tf.tanh(state @ state)
+        return state
+
+    square = tf.fill((256, 256), 0.01)
+    graph, compiled = tf.function(loop), tf.function(loop, jit_compile=True)
+    record("tf_loop", lambda _: graph(square))
+    record("tf_eager", lambda _: tf.tanh(square @ square))
+    corner = square[:128, :128]
+    record("tf_xla_retrace", lambda number: compiled(corner if number == 3 else square))
+
+    def decode(batch):
+        time.sleep(0.01)
+        return batch
+
+    layers = tf.keras.layers
+    model = tf.keras.Sequential([layers.Input((256,)), layers.Dense(256, name="hidden")])
+    model.compile("sgd", "mse")
+    data = tf.data.Dataset.from_tensors(square).repeat()
+    batches = iter(data.map(lambda x: tf.numpy_function(decode, [x], tf.float32, name="decode")))
+    record("keras_slow_input", lambda _: model.train_on_batch(next(batches), square), marks=False)
+
+
+{"jax": record_jax, "tensorflow": record_tensorflow}[sys.argv[1]]()
