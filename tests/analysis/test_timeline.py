@@ -139,8 +139,8 @@ def test_tensorflows_arguments(op_time, expected):
     )
     before = step.SerializeToString()
     events = by_phase(Timeline(step).generate_chrome_trace_format(op_time=op_time))
-    (op,) = (event for event in events["X"] if event["cat"] == "op")
-    assert (op["ts"] // 1000, op["dur"] // 1000, op["name"], op["args"]["input0"]) == (
+    (op,) = (event for event in events["X"] if "input0" in event["args"])
+    assert (op["ts"] // 1000 - EPOCH_US, op["dur"] // 1000, op["name"], op["args"]["input0"]) == (
         *expected,
         "Op",
         "x",
@@ -149,4 +149,4 @@ def test_tensorflows_arguments(op_time, expected):
     events = by_phase(Timeline(step).generate_chrome_trace_format(False, True, op_time))
     assert events["C"] and not events["s"]
     assert step.SerializeToString() == before
-    assert by_phase(Timeline(stats()).generate_chrome_trace_format()) == {}
+    assert list(by_phase(Timeline(stats()).generate_chrome_trace_format())) == ["M"]

@@ -20,6 +20,12 @@ _CACHED_SLICES = 1 << 15
 class ChromeTrace:
     """Times are microseconds since `origin`, since a double would round epoch nanoseconds."""
 
+    # `compat` has other words for these, and for what the short methods give.
+    _OPENING = '{"displayTimeUnit":"ns","traceEvents":['
+    _STEP = ',"step":{}'
+    _TICK_NS = 1
+    _ARROW_START, _ARROW_END = '"ph":"s"', '"ph":"f","bp":"e"'
+
     def __init__(
         self, write: Callable[[str], object], words: Vocabulary, origin: int, has_arrows: bool
     ) -> None:
@@ -28,7 +34,7 @@ class ChromeTrace:
         self._next_arrow = 1
         self._separator = "\n"
         self._description = lru_cache(_CACHED_SLICES)(self._describe)
-        write('{"displayTimeUnit":"ns","traceEvents":[')
+        write(self._OPENING)
 
     def _emit(self, events: Iterable[str]) -> None:
         events = iter(events)
@@ -36,11 +42,21 @@ class ChromeTrace:
             self._write(self._separator + text)
             self._separator = ",\n"
 
+    def _process(self, pid: int, name: str) -> str:
+        return f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{_quote(name)}}}}}'
+
+    def _arrow_title(self, producer: int) -> str:
+        return '"name":"input","cat":"flow"'
+
+    def _counter(self, allocator: str) -> tuple[str, str]:
+        """Its category, and its series."""
+        return "memory", "bytes"
+
     def _track(self, device: int) -> tuple[int, Lanes]:
         if device not in self._tracks:
-            pid, name = len(self._tracks) + 1, _quote(self._words.names[device])
+            pid = len(self._tracks) + 1
             self._tracks[device] = pid, Lanes()
-            self._emit([f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{name}}}}}'])
+            self._emit([self._process(pid, self._words.names[device])])
         return self._tracks[device]
 
     def _describe(self, *ids: int) -> str:
@@ -64,7 +80,7 @@ class ChromeTrace:
 
     def add_step(self, step: int, rows: Rows, details: Sequence[int]) -> None:
         """The rows' times count from the origin."""
-        places, ending, parts = self._places(rows), f',"step":{step}}}}}', _FRACTIONS
+        places, ending, parts = self._places(rows), self._STEP.format(step) + "}}", _FRACTIONS
         described = map(self._description, rows.name, rows.op, rows.kind, rows.inputs, details)
         entries = [
             f"{place}{start // 1000}{parts[start % 1000]}"
@@ -81,29 +97,32 @@ class ChromeTrace:
     def _arrows(self, rows: Rows, places: list[str], entries: list[str]) -> Iterable[str]:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
         starts, ends, parts, number = rows.start, rows.end, _FRACTIONS, self._next_arrow
+        tick, begin, end = self._TICK_NS, self._ARROW_START, self._ARROW_END
+        title, names = self._arrow_title, rows.name
         for tail, head in Graph(rows, self._words).edges(range(len(starts))):
             leaves, arrives = ends[tail], starts[head]
-            leaves -= leaves > starts[tail]
+            leaves -= tick * (leaves > starts[tail])
             entry = entries[head]
             if leaves > arrives:
                 leaves = max(starts[tail], arrives)
-                if leaves > max(ends[head] - 1, arrives):
+                if leaves > max(ends[head] - tick, arrives):
                     continue
                 entry = f"{places[head]}{leaves // 1000}{parts[leaves % 1000]}"
-            common = f'"id":{number},"name":"input","cat":"flow",'
+            common = f'"id":{number},{title(names[tail])},'
             number += 1
             yield (
-                f'{{"ph":"s",{common}{places[tail]}{leaves // 1000}{parts[leaves % 1000]}}},\n'
-                f'{{"ph":"f","bp":"e",{common}{entry}}}'
+                f"{{{begin},{common}{places[tail]}{leaves // 1000}{parts[leaves % 1000]}}},\n"
+                f"{{{end},{common}{entry}}}"
             )
         self._next_arrow = number
 
     def add_levels(self, device: int, allocator: int, levels: Iterable[tuple[int, int]]) -> None:
         """Draws the bytes that an allocator had in use at each of some times since the origin."""
         name, pid = _quote(self._words.names[allocator]), self._track(device)[0]
-        opening = f'{{"ph":"C","name":{name},"cat":"memory","pid":{pid},"ts":'
+        category, series = map(_quote, self._counter(self._words.names[allocator]))
+        opening = f'{{"ph":"C","name":{name},"cat":{category},"pid":{pid},"ts":'
         self._emit(
-            f'{opening}{time // 1000 if time > 0 else 0},"args":{{"bytes":{level}}}}}'
+            f'{opening}{time // 1000 if time > 0 else 0},"args":{{{series}:{level}}}}}'
             for time, level in levels
         )
 

@@ -30,8 +30,6 @@ _NODES = (
 _ALLOCATIONS = ("source", "record", "device", "allocator", "time_ns", "bytes")
 _GZIP_LEVEL = 4
 _Columns = dict[str, Sequence[int]]
-# Moves a step's rows in time. It gives their new starts and ends.
-Retime = Callable[[Rows, Vocabulary], tuple[Sequence[int], Sequence[int]]]
 
 
 class _Step(NamedTuple):
@@ -56,8 +54,8 @@ def _cut(columns: _Columns, own: slice) -> _Columns:
 
 
 class _Drawing:
-    def __init__(self, input: Input, retime: Retime | None) -> None:
-        self._input, self._retime = input, retime
+    def __init__(self, input: Input) -> None:
+        self._input = input
         self.words = Vocabulary(primitives.Names())
         self._names = self.words.names
         self._matches = lru_cache(1 << 16)(
@@ -150,12 +148,7 @@ class _Drawing:
         *others, details = (_pick(nodes[name], order) for name in (*Rows._fields[2:], "details"))
         self.drawn += len(order)
         del order
-        rows = Rows(starts, ends, *others)
-        if self._retime:
-            rows = Rows(*self._retime(rows, self.words), *others)
-            order = sorted(range(len(starts)), key=rows.start.__getitem__)
-            rows, details = Rows(*(_pick(c, order) for c in rows)), _pick(details, order)
-        trace.add_step(step.step, rows, details)
+        trace.add_step(step.step, Rows(starts, ends, *others), details)
 
     def draw_memory(self, trace: ChromeTrace, step: _Step, records: _Columns) -> None:
         """Records of one moment have no known order, so they are summed."""
@@ -176,18 +169,13 @@ class _Drawing:
 
 
 def write_timeline(
-    input: Input,
-    write: Callable[[str], object],
-    *,
-    dataflow: bool,
-    memory: bool,
-    retime: Retime | None = None,
+    input: Input, write: Callable[[str], object], *, dataflow: bool, memory: bool
 ) -> None:
     """Reads the input for its earliest time, and then for its rows.
 
     Raises `tfwire.Error` after the trace is complete if it has no rows.
     """
-    drawing = _Drawing(input, retime)
+    drawing = _Drawing(input)
     trace = ChromeTrace(write, drawing.words, drawing.origin, dataflow)
     tables: dict[str, Sequence[str]] = {"nodes": _NODES}
     for step, rows in drawing.steps(tables | {"allocations": _ALLOCATIONS} if memory else tables):
