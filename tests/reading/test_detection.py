@@ -118,6 +118,8 @@ def test_fields_from_a_newer_tensorflow():
         *((pickle.dumps(tfwire.StepStats.FromString(SMALL), n), "pickle") for n in range(6)),
         *((pickle.dumps([str(numbered(1))], n), "pickle.*SerializeToString") for n in range(6)),
         (field(1, b"\x08\x02" + field(2, field(1, b"x") + field(5, b"/job:a/cpu:0"))), "tfprof"),
+        (field(1, field(1, b"dense/MatMul") + b"\x10\x05") * 9, "tfprof log"),
+        (field(1, field(1, b"x") + field(4, field(1, b"\x10\x05"))) * 9, "tfprof log"),
         (APPLE_DOUBLE, "macOS"),
         (b"<!doctype html><title>404</title>", "HTML"),
         (bz2.compress(SMALL), "bzip2"),

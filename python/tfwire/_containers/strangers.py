@@ -28,6 +28,7 @@ _TFPROF = (
     "a tfprof profile, from tf.compat.v1.profiler. Save the RunMetadata that was given to the "
     "profiler instead"
 )
+_OP_LOG = "a tfprof log of ops, which has no timings"
 _BINARY_SIGNATURES = (
     (rb"\xff\xfe|\xfe\xff|(?:[\t\n\r -~]\0){6}|(?:\0[\t\n\r -~]){6}", _UTF16),
     (rb"PK\x03\x04", f"a ZIP archive {_ARCHIVE}"),
@@ -46,6 +47,8 @@ _BINARY_SIGNATURES = (
     (rb"\x1f\x8b\x08|\x28\xb5\x2f\xfd", "compressed twice"),
     # A map from ids to nodes, each with a name and, further on, a device.
     (rb"\n%b\x08%b\x12%b\n.*?/(?:job|device):" % ((_VARINT,) * 3), _TFPROF),
+    # Its log of ops parses as a StepStats, but has a node's name, then FLOPs, types or a stack.
+    (rb'\n%b\n%b[A-Za-z_][\w./-]*+(?:\x10|\x1a.[A-Za-z_]|"%b\n)' % ((_VARINT,) * 3), _OP_LOG),
 )
 _CHROME = rb'(?=\s*[{\[].*?"(?:traceEvents|ph|deviceProperties)"\s*:)'
 _OTHER_CHROME = "a Chrome trace from %s, and not from TensorFlow's timeline.py"

@@ -231,6 +231,8 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
             sources += (_expand_url if is_url else _expand_path)(path, may_match_nothing)
         elif isinstance(item, (bytes, bytearray, memoryview)):
             sources.append(Buffer(unnamed("bytes"), bytes(item)))
+        elif type_name(item) == "XSpace":
+            sources.append(Buffer(unnamed("messages"), item.SerializeToString()))
         elif isinstance(item, io.TextIOBase):
             raise TypeError("a file object must be binary: open it with 'rb', or pass its .buffer")
         elif hasattr(item, "read"):
