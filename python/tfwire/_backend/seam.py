@@ -201,12 +201,28 @@ class StepStatsPrimitives(Protocol):
     def unpack(self, block: Records, threads: int) -> Traces: ...
 
 
+class ParquetEncoder(Protocol):
+    """One file of a table."""
+
+    def add(self, batches: list[Any]) -> None: ...
+    def finish(self, notes: dict[str, str]) -> bytes: ...
+
+
+class DatasetPrimitives(Protocol):
+    """Writing Parquet."""
+
+    def crc32(self, data: bytes, start: int, end: int, before: int) -> int: ...
+    def describe_batch(self, batch: Any) -> tuple[str | None, int, int]: ...
+    def ParquetEncoder(self, table: str, fields: dict[str, str]) -> ParquetEncoder: ...
+
+
 class Primitives(
     MessagePrimitives,
     ContainerPrimitives,
     ColumnPrimitives,
     StepStatsPrimitives,
     ProfilePrimitives,
+    DatasetPrimitives,
     Protocol,
 ):
     """All that exists in both back ends."""

@@ -8,8 +8,21 @@ pub fn masked_crc(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes).rotate_right(15).wrapping_add(MASK_DELTA)
 }
 
+/// zlib's CRC-32 of `bytes`, after bytes whose CRC-32 was `before`. Parquet and datasets use it.
+pub fn crc32(bytes: &[u8], before: u32) -> u32 {
+    let algorithm = crc_fast::CrcAlgorithm::Crc32IsoHdlc;
+    let mut digest = crc_fast::Digest::new_with_init_state(algorithm, (!before).into());
+    digest.update(bytes);
+    digest.finalize() as u32
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn continues_to_the_standard_check_value() {
+        assert_eq!(super::crc32(b"6789", super::crc32(b"12345", 0)), 0xcbf4_3926);
+    }
+
     #[test]
     fn masks_the_standard_check_value() {
         let expected = 0xe306_9283_u32.rotate_right(15).wrapping_add(0xa282_ead8);

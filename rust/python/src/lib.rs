@@ -9,6 +9,7 @@ mod columns;
 mod compression;
 mod messages;
 mod objects;
+mod parquet;
 mod profile;
 mod records;
 mod request;
@@ -34,6 +35,7 @@ mod _native {
         compression::{Decompressor, ZstdCompressor},
         messages::{canonical, encoded, equal, make_classes, parse, present},
         messages::{parse_json, parse_text, print_json, print_text},
+        parquet::{ParquetEncoder, crc32, describe_batch},
         profile::open_profile,
         records::{find_header, frame, masked_crc},
         traces::unpack,

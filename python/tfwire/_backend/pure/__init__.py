@@ -14,6 +14,7 @@ from tfwire._backend.pure.declined import (
     print_text,
 )
 from tfwire._backend.pure.framing import find_header, frame
+from tfwire._backend.pure.parquet import ParquetEncoder, crc32, describe_batch
 from tfwire._backend.pure.profile import open_profile
 from tfwire._backend.pure.traces import unpack
 from tfwire._backend.pure.views import encoded, make_classes, parse, present
@@ -21,8 +22,11 @@ from tfwire._backend.pure.views import encoded, make_classes, parse, present
 __all__ = [
     "Decompressor",
     "Names",
+    "ParquetEncoder",
     "ZstdCompressor",
     "canonical",
+    "crc32",
+    "describe_batch",
     "encoded",
     "equal",
     "export_stream",

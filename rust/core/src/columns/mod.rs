@@ -4,6 +4,7 @@
 
 mod batch;
 mod names;
+pub mod parquet;
 mod request;
 mod values;
 

@@ -1,0 +1,118 @@
+//! Parquet's encodings of levels, dictionary indices and integers.
+
+use super::thrift::zigzag;
+use prost::encoding::encode_varint;
+
+const BLOCK_VALUES: usize = 256;
+const MINIBLOCK_VALUES: usize = 64;
+/// A shorter run of one index is left among its bit-packed neighbours.
+const SHORTEST_RUN: usize = 16;
+
+fn bits_of(value: u64) -> u32 {
+    u64::BITS - value.leading_zeros()
+}
+
+/// Packs the low `width` bits of each value, lowest first, and fills up the last byte.
+#[inline]
+pub fn pack(values: impl Iterator<Item = u64>, width: u32, out: &mut Vec<u8>) {
+    let (mut word, mut used) = (0, 0);
+    for value in values {
+        word |= value << used;
+        used += width;
+        if used >= 64 {
+            out.extend_from_slice(&word.to_le_bytes());
+            used -= 64;
+            word = value.unbounded_shr(width - used);
+        }
+    }
+    out.extend_from_slice(&word.to_le_bytes()[..used.div_ceil(8) as usize]);
+}
+
+/// Repetition or definition levels, as runs. Most columns have just one.
+#[derive(Default)]
+pub struct Levels(Vec<(u8, usize)>);
+
+impl Levels {
+    #[inline]
+    pub fn add(&mut self, level: u8, count: usize) {
+        match self.0.last_mut() {
+            _ if count == 0 => {}
+            Some((last, run)) if *last == level => *run += count,
+            _ => self.0.push((level, count)),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|run| run.1).sum()
+    }
+
+    /// RLE runs, after their length in bytes.
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend_from_slice(&[0; 4]);
+        for &(level, count) in &self.0 {
+            encode_varint((count as u64) << 1, out);
+            out.push(level);
+        }
+        let length = (out.len() - start - 4) as u32;
+        out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+    }
+}
+
+/// RLE_DICTIONARY: a width, then runs of one index and groups of eight packed ones.
+pub fn indices(values: &[u32], distinct: usize, out: &mut Vec<u8>) {
+    // In whole bytes, zstd finds the sequences of names that each step repeats.
+    let width = bits_of(distinct.saturating_sub(1) as u64).max(1).next_multiple_of(8);
+    let bytes = width as usize / 8;
+    out.push(width as u8);
+    let packed = |values: &[u32], out: &mut Vec<u8>| {
+        if !values.is_empty() {
+            encode_varint((values.len().div_ceil(8) as u64) << 1 | 1, out);
+            let end = out.len() + values.len().next_multiple_of(8) * bytes;
+            pack(values.iter().map(|&value| value.into()), width, out);
+            out.resize(end, 0);
+        }
+    };
+    let (mut start, mut at) = (0, 0);
+    while let Some(&value) = values.get(at) {
+        let run = values[at..].iter().take_while(|&&other| other == value).count();
+        if run < SHORTEST_RUN {
+            at += 8;
+            continue;
+        }
+        packed(&values[start..at], out);
+        encode_varint((run as u64) << 1, out);
+        out.extend_from_slice(&value.to_le_bytes()[..bytes]);
+        at += run;
+        start = at;
+    }
+    packed(&values[start..], out);
+}
+
+/// DELTA_BINARY_PACKED, of at least one value. Differences wrap, as they do in a reader.
+pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
+    for number in [BLOCK_VALUES, BLOCK_VALUES / MINIBLOCK_VALUES, values.len()] {
+        encode_varint(number as u64, out);
+    }
+    zigzag(values[0], out);
+    let mut block = [0; BLOCK_VALUES];
+    for (before, after) in values.chunks(BLOCK_VALUES).zip(values[1..].chunks(BLOCK_VALUES)) {
+        let mut least = i64::MAX;
+        for ((delta, before), after) in block.iter_mut().zip(before).zip(after) {
+            *delta = after.wrapping_sub(*before);
+            least = least.min(*delta);
+        }
+        block[after.len()..].fill(least);
+        zigzag(least, out);
+        let widths = out.len();
+        out.extend_from_slice(&[0; BLOCK_VALUES / MINIBLOCK_VALUES]);
+        for (index, miniblock) in block.chunks(MINIBLOCK_VALUES).enumerate() {
+            let above = || miniblock.iter().map(|delta| delta.wrapping_sub(least) as u64);
+            let width = bits_of(above().fold(0, |all, bits| all | bits));
+            if width > 0 {
+                out[widths + index] = width as u8;
+                pack(above(), width, out);
+            }
+        }
+    }
+}
