@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Protocol
 
 from tfwire._containers.options import Options
@@ -71,14 +70,22 @@ class Cutter:
 
     def _marking_alone(self, pieces: Iterator[Piece]) -> Iterator[Piece]:
         """The last pieces of a file. If they are its first too, and one record, that is marked."""
-        held: list[Piece] = []
+        held: list[tuple[Piece, int]] = []
         for piece in pieces if self.is_file and not (self.record or self.is_growing) else ():
-            held.append(piece)
+            held.append((piece, self.record))
             if self.record > 1:
                 break
-        if self.record == 1:
-            held = [p._replace(is_alone=True) if isinstance(p, Block) else p for p in held]
-        return chain(held, pieces)
+        reached = self.record
+        # The count goes with the pieces that are given, so that `until` stops in the right place.
+        for piece, record in held:
+            self.record = record
+            yield (
+                piece._replace(is_alone=True)
+                if reached == 1 and isinstance(piece, Block)
+                else piece
+            )
+        self.record = reached
+        yield from pieces
 
     @property
     def _stream_failed(self) -> bool:
