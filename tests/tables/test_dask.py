@@ -13,7 +13,7 @@ from support.running import cli, cli_json
 
 import tfwire
 import tfwire.dask
-from tfwire._ingestion import ingest
+from tfwire._ingestion import cluster as ingestion
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def client():
 
 @pytest.fixture
 def logs(write, monkeypatch):
-    monkeypatch.setattr(ingest, "split", functools.partial(ingest.split, split_bytes=5000))
+    monkeypatch.setattr(ingestion, "split", functools.partial(ingestion.split, split_bytes=5000))
     write("logs/b.zst", files.CLUSTER.read_bytes())
     return write("logs/a", tfrecord(*[SMALL] * 20)).parent
 
@@ -108,17 +108,17 @@ def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
     marker = str(tmp_path / "killed")
 
     def die_once_with_files_half_written():
-        from tfwire._ingestion import parts
+        from tfwire._formats.dataset_store import LocalStore
 
-        finish = parts._TableFile.finish
+        create = LocalStore.create
 
-        def finish_or_die(self, part):
-            finish(self, part)
-            if part.end > 6 and not os.path.exists(marker):
+        def create_or_die(self, path, data):
+            create(self, path, data)
+            if path.endswith("memory") and not os.path.exists(marker):
                 open(marker, "w").close()
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        parts._TableFile.finish = finish_or_die
+        LocalStore.create = create_or_die
 
     client.run(die_once_with_files_half_written)
     cli("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)

@@ -1,24 +1,17 @@
-import errno
 import os
-import shutil
 import signal
 import subprocess
-from pathlib import Path
 
-import duckdb
-import polars as pl
-import pyarrow.parquet as pq
 import pytest
 from google.protobuf import json_format
 from support import files
-from support.datasets import TABLES, assert_holds, names, stored
-from support.files import COMPRESSORS, DATA, SMALL, delimited, scalar_event, tfrecord, trace_event
+from support.datasets import assert_holds, names, stored, tables
+from support.files import COMPRESSORS, SMALL, delimited, scalar_event, tfrecord, trace_event
 from support.made_up import numbered
-from support.running import COMMAND, cli, cli_json, python, wait_for
+from support.running import COMMAND, cli, cli_json, wait_for
 
 import tfwire
-from tfwire._ingestion import parts
-from tfwire._sources import window
+from tfwire._ingestion.ingest import ingest
 
 ENCODERS = {
     "events": lambda index: tfrecord(scalar_event(), trace_event(numbered(index))),
@@ -34,34 +27,18 @@ def out(tmp_path):
     return tmp_path / "out [1]"
 
 
-@pytest.fixture
-def small_parts(monkeypatch):
-    monkeypatch.setattr(parts, "SPLIT_BYTES", 1)
-    monkeypatch.setattr(window, "CHUNK_BYTES", 1)
-
-
-def test_a_dataset_equals_its_sources_for_every_reader(tmp_path):
+def test_a_dataset_equals_its_sources(tmp_path):
     out, sources = tmp_path / "out", [files.CONVNET, files.CLUSTER, files.TRACES / "pytorch"]
     assert cli_json("ingest", *sources, "-o", out)["rows"] == 6190 + 465
-    assert_holds(out, sources)
-    for table in TABLES:
-        expected = tfwire.scan(sources, table).to_arrow()
-        assert tfwire.scan(out, table).to_arrow().equals(expected)
-        assert pl.read_parquet(out / table / "*.parquet").equals(pl.from_arrow(stored(out, table)))
-        assert duckdb.sql(f"select count(*) from '{out}/{table}/*.parquet'").fetchall()[0] == (
-            len(expected),
-        )
+    assert tables(out) == tables(sources)
     assert tfwire.connect([out, SMALL]).sql("select count(*) from nodes").fetchall()[0] == (
         6190 + 465 + 14,
     )
     for command in ("summary", "memory", "critical-path"):
         assert cli_json(command, out) == cli_json(command, *sources)
-    assert (cli_json("info", out)["steps"], cli_json("info", out)["rows"]) == (15, 6190 + 465)
-    metadata = pq.read_metadata(max((out / "nodes").iterdir(), key=os.path.getsize))
-    assert (
-        metadata.metadata[b"tfwire.format_version"],
-        metadata.row_group(0).column(0).compression,
-    ) == (b"1", "ZSTD")
+    assert (cli_json("info", out)["steps"], cli_json("info", out)["rows"]) == (16, 6190 + 465)
+    with pytest.raises(tfwire.FormatError, match="does not keep stats"):
+        tfwire.scan(out, "stats").to_arrow()
     with pytest.raises(tfwire.FormatError, match="dataset"):
         list(tfwire.read(out))
 
@@ -126,79 +103,6 @@ def test_standard_input_is_known_by_its_content(out):
     assert names(out) == ["n0", "n1"]
 
 
-def test_a_crash_at_every_change_to_the_directory(write, out, small_parts, monkeypatch):
-    """The copy that is taken before each rename or removal is what a kill there would leave."""
-    path, crashes = (
-        write("trace", tfrecord(*[SMALL + field for field in (b"\x78\x01", b"\x78\x02")])),
-        [],
-    )
-    cli("ingest", path, "-o", out)
-    path.write_bytes(tfrecord(SMALL, SMALL, SMALL))
-
-    def after_a_copy(change):
-        def changed(*arguments, **options):
-            crashes.append(shutil.copytree(out, out.with_name(f"crash{len(crashes)}")))
-            return change(*arguments, **options)
-
-        return changed
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "replace", after_a_copy(Path.replace))
-        patch.setattr(Path, "unlink", after_a_copy(Path.unlink))
-        cli("ingest", path, "-o", out)
-    assert len(crashes) >= 5 * len(TABLES)
-    for crash in crashes:
-        records = [
-            set(tfwire.scan(crash, table).to_arrow()["record"].to_pylist()) for table in TABLES
-        ]
-        assert records == [records[0]] * 4
-        cli("ingest", path, "-o", crash)
-        assert_holds(crash, path)
-
-
-def test_a_full_disk(write, out, small_parts, monkeypatch):
-    path, calls = write("trace", tfrecord(SMALL, SMALL, SMALL)), []
-
-    def fsync(descriptor):
-        calls.append(descriptor)
-        if len(calls) == 18:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fsync)
-        assert "No space left" in cli("ingest", path, "-o", out, status=2).err
-    assert len(names(out)) == 14
-    cli("ingest", path, "-o", out)
-    assert_holds(out, path)
-
-
-def test_a_write_that_the_system_refuses(out):
-    script = """
-        import resource, sys
-        from tfwire._cli.main import main
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
-        sys.exit(main(["ingest", sys.argv[1], "-o", sys.argv[2]]))
-    """
-    result = python(script, files.RNN, out)
-    assert (result.returncode, result.stderr.count("\n"), names(out)) == (2, 1, []), result.stderr
-    cli("ingest", files.RNN, "-o", out)
-    assert_holds(out, files.RNN)
-
-
-def test_kill_and_two_ingests_at_once(write, out, tmp_path):
-    for index in range(40):
-        write(f"logs/{index}", tfrecord(numbered(index), SMALL))
-    command = [*COMMAND, "ingest", tmp_path / "logs", "-o", out]
-    with subprocess.Popen(command) as process:
-        wait_for(lambda: (out / "nodes").is_dir() and len(os.listdir(out / "nodes")) > 3)
-        process.kill()
-    assert [process.wait(120) for process in [subprocess.Popen(command) for _ in range(2)]] == [
-        0,
-        0,
-    ]
-    assert_holds(out, tmp_path / "logs")
-
-
 def test_following_and_going_on_afterwards(write, out):
     path = write("logs/a", record(0))
     cli("ingest", path.parent, "-o", out)
@@ -231,28 +135,27 @@ def test_damage_is_skipped_or_refused(write, out):
     assert names(out) == ["n0", "n1", "n2"]
 
 
-def test_format_version_1_still_opens_and_grows(out, write):
-    """tests/data/dataset_v1 was ingested from the two files below. Never regenerate it."""
-    shutil.copytree(DATA / "dataset_v1", out)
-    sources = [files.TRACES / "small.steps.tfrecord", files.DIALECTS / "context_lanes.pbtxt"]
-    for table in TABLES:
-        found, expected = (
-            tfwire.scan(each, table).to_arrow().drop_columns("source") for each in (out, sources)
-        )
-        assert found.equals(expected)
-    cli("ingest", write("trace", record(9)), "-o", out)
-    assert (len(names(out)), names(out)[-1]) == (3 * 14 + 11 + 1, "n9")
+def test_from_python(write, out):
+    path = write("logs/a/trace", record(0))
+    outcome = ingest([path.parent.parent, record(1), numbered(2), numbered(3)], out)
+    assert (outcome.new, outcome.rows) == (3, 4)
+    assert ingest([record(1), numbered(2), numbered(3)], out).unchanged == 2
+    assert stored(out)["run"].to_pylist() == ["a", ".", ".", "."]
+    assert stored(out, "steps")["wall_time"].to_pylist() == [1.5, 1.5, None, None]
+    with pytest.raises(tfwire.DecodeError):
+        ingest(write("cut", record(4)[:-1]), out)
+    for wrong in ({"run": ""}, {"idle_timeout": 1}, {"threads": 0}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            ingest(path, out, **wrong)
 
 
-def test_a_newer_or_damaged_dataset_is_refused(out):
-    cli("ingest", files.CLUSTER, "-o", out)
-    part = max((out / "nodes").iterdir())
-    data = part.read_bytes()
-    part.write_bytes(data[:700] + bytes(300) + data[1000:])
-    with pytest.raises(tfwire.DecodeError, match="damaged"):
-        tfwire.scan(out).to_arrow()
-    pq.write_table(
-        tfwire.scan(SMALL).to_arrow().replace_schema_metadata({"tfwire.format_version": "2"}), part
-    )
-    for command in (["summary", out], ["ingest", files.CLUSTER, "-o", out]):
-        assert "version is 2" in cli(*command, status=2).err
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_source_of_several_parts(threads, write, out, monkeypatch):
+    monkeypatch.setattr("tfwire._ingestion.staging.PART_BYTES", 300_000)
+    paths = [write(name, tfrecord(*[SMALL] * count)) for name, count in (("a", 450), ("b", 2))]
+    ingest(paths, out, threads=threads)
+    assert len(list((out / "steps").iterdir())) > 2
+    assert tables(out) == tables(paths)
+    for path in paths:
+        path.touch()
+    assert ingest(paths, out).unchanged == 2

@@ -7,17 +7,20 @@ being read, so a directory of any size needs one descriptor.
 from __future__ import annotations
 
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 from tfwire._containers.documents import DocumentCutter
-from tfwire._containers.files import TraceFile, refusal_as_damage
+from tfwire._containers.files import TraceFile, refusal_as_damage, unreadable
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import Block, Damage, Piece, warn
 from tfwire._engine.streaming import refuse_dataset, stream_pieces
 from tfwire._errors import FormatError, TruncatedError
 from tfwire._formats.recognition import expand
-from tfwire._formats.stepstats import unpack
+from tfwire._formats.stepstats import Unpacked, unpack
 from tfwire._sources.kinds import Dataset, File, Source, SourceLike
 from tfwire._sources.window import FileWindow
 
@@ -29,19 +32,34 @@ _SETTLE_SECONDS = 2.0
 _SAMPLE_BYTES = 1024
 # A file of fewer bytes may yet prove to be a trace.
 _TELLING_BYTES = 64
+_COMPRESSED = (".gz", ".zst")
 
-# Is called before a file is first read, and again if it was rewritten. It may move the file on
-# past records that were read before, or give another open file in its place.
-Opened = Callable[[TraceFile], TraceFile]
+# Is called before a file is first read, and in place of a warning if it was rewritten. It may move
+# the file on past records that were read before, or give another open file in its place.
+Opened = Callable[["Followed", TraceFile], TraceFile]
+_Inode = tuple[int, int]
 
 
-class _Followed:
+def _inode(path: str) -> _Inode | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+class Followed:
     """One file, and how far it has been read."""
 
-    def __init__(self, source: File, options: Options, opened: Opened) -> None:
+    def __init__(self, source: File, options: Options, opened: Opened | None) -> None:
         self.source, self._options, self._opened = source, options, opened
         self.file: TraceFile | None = None
-        self.inode = 0
+        self.inode: _Inode | None = None
+        # Its path is empty now; has been since it was last read; or went to a renamed file.
+        self.is_absent = self.was_absent = self.is_dropped = False
+        # It was renamed to a path that was not asked for.
+        self.has_strayed = False
+        self._is_refused = False
         self.changed_at = 0.0
         self._status: tuple[int, ...] = ()
         # The first and last bytes that were used, which a rewrite would change.
@@ -49,13 +67,32 @@ class _Followed:
         self.is_stranger = False
 
     def poll(self, is_final: bool) -> Iterator[Piece]:
+        """A file that cannot be read is reported once, and tried again each time."""
+        try:
+            yield from self._poll(is_final)
+            self._is_refused = False
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            if not (self.source.found_by and self._options.skips_damage):
+                raise
+            if not self._is_refused:
+                self._is_refused = True
+                yield unreadable(self.source.name, error)
+
+    def _poll(self, is_final: bool) -> Iterator[Piece]:
+        if self.source.failure:
+            raise self.source.failure.with_traceback(None)
         status = os.stat(self.source.location)
+        if (status.st_dev, status.st_ino) != self.inode:
+            # It has just been renamed or replaced, and the next look will tell which.
+            return
         seen = (status.st_ino, status.st_size, status.st_mtime_ns)
-        has_changed, self._status, self.inode = seen != self._status, seen, status.st_ino
+        has_changed, self._status = seen != self._status, seen
         if has_changed:
             self.changed_at = time.monotonic()
         is_settled = time.monotonic() - self.changed_at > _SETTLE_SECONDS
-        if not (has_changed or is_final) and (is_settled or self.is_stranger):
+        if not (has_changed or is_final or self._is_refused) and (is_settled or self.is_stranger):
             return
         try:
             yield from self._read(status.st_size, has_changed, is_final)
@@ -63,9 +100,14 @@ class _Followed:
             if self.file:
                 self.file.close()
 
+    def restart(self) -> None:
+        """Takes whatever is at the path for a new file."""
+        self.file, self._sample = None, (b"", b"")
+
     def begins_as(self, other: File) -> bool:
-        with other.open() as file:
+        with suppress(OSError), other.open() as file:
             return bool(self._sample[0]) and file.read(len(self._sample[0])) == self._sample[0]
+        return False
 
     def _take_sample(self, file: TraceFile) -> tuple[bytes, bytes]:
         assert isinstance(file.raw, FileWindow)
@@ -82,7 +124,8 @@ class _Followed:
         if size < file.raw.offset and self._sample[0].startswith(head):
             return False
         if (head, tail) != self._sample:
-            warn(UserWarning(f"{self.source.name} was rewritten, so it is read from its start"))
+            if not self._opened:
+                warn(UserWarning(f"{self.source.name} was rewritten, so it is read from its start"))
             file.close()
             self.file = None
         return True
@@ -102,7 +145,7 @@ class _Followed:
                 else:
                     self.is_stranger = False
         if file := self.file:
-            self.is_stranger = False
+            self.is_stranger = self.was_absent = False
             yield from self._pieces(file, has_changed, is_final)
             self._sample = self._take_sample(file)
 
@@ -110,7 +153,8 @@ class _Followed:
         """None until the file has a good record: before that, its format could be mistaken."""
         if not (is_final or any(self._trial())):
             return None
-        return self._opened(TraceFile(self.source, self._options, is_growing=True))
+        file = TraceFile(self.source, self._options, is_growing=True)
+        return self._opened(self, file) if self._opened else file
 
     def _trial(self) -> Iterator[bool]:
         """Reads the file as if it were finished, and says of each piece whether it is good."""
@@ -118,8 +162,9 @@ class _Followed:
             for piece in trial.cutter.pieces():
                 if isinstance(piece, Block):
                     yield from (
-                        not isinstance(r, Damage) and r.span.stop > r.span.start
+                        isinstance(r, Unpacked) and r.span.stop > r.span.start
                         for r in unpack(piece)
+                        if isinstance(r, (Unpacked, Damage))
                     )
                 elif isinstance(piece, Damage):
                     yield False
@@ -151,77 +196,117 @@ class _Followed:
 class Follower:
     """Gives what is new at each `poll`."""
 
-    def __init__(
-        self, source: SourceLike, options: Options, opened: Opened = lambda file: file
-    ) -> None:
+    def __init__(self, source: SourceLike, options: Options, opened: Opened | None = None) -> None:
         self._items = list(source) if isinstance(source, (list, tuple)) else [source]
         self._options, self._opened = options, opened
-        self._files: dict[str, _Followed] = {}
+        self._files: dict[str, Followed] = {}
         self._looking_seconds = 0.0
         # Bytes, pipes and messages cannot grow. They are read once, first.
-        self._fixed: list[Source] = []
+        self.fixed: list[Source] = []
         for each in expand(self._items, may_match_nothing=True):
             if isinstance(each, Dataset):
                 raise refuse_dataset(each)
             if isinstance(each, File) and each.is_remote:
                 raise ValueError(f"{each.name}: only local files can be followed")
             if not (isinstance(each, File) and each.is_rereadable):
-                self._fixed.append(each)
+                self.fixed.append(each)
 
-    def _look(self) -> list[_Followed]:
-        started, present = time.process_time(), dict[str, File]()
+    def _present(self) -> dict[str, tuple[File, _Inode]]:
+        """The files that are there now. Of several paths to one file, the first is taken."""
+        found: list[Source] = []
         for item in self._items:
-            try:
-                found = (
-                    expand(item, may_match_nothing=True)
-                    if isinstance(item, (str, os.PathLike))
-                    else []
-                )
-            except FileNotFoundError:
-                continue
-            present |= {f.location: f for f in found if isinstance(f, File) and f.is_rereadable}
-        gone = {f.inode: location for location, f in self._files.items() if location not in present}
-        for location, source in present.items():
-            if location not in self._files:
-                self._files[location] = self._renamed(source, gone) or _Followed(
-                    source, self._options, self._opened
-                )
-        self._looking_seconds = time.process_time() - started
-        return [self._files[location] for location in present]
+            if isinstance(item, (str, os.PathLike)):
+                with suppress(FileNotFoundError):
+                    found += expand(item, may_match_nothing=True)
+        found += [replace(each.source) for each in self._files.values() if each.has_strayed]
+        files = [each for each in found if isinstance(each, File)]
+        present: dict[str, tuple[File, _Inode]] = {}
+        owners: dict[_Inode, str] = {}
+        # A path that is followed already goes before any other to its file.
+        for file in sorted(files, key=lambda each: each.location not in self._files):
+            if inode := (-1, hash(file.location)) if file.failure else _inode(file.location):
+                owner = owners.setdefault(inode, file.location)
+                if owner == file.location or os.path.realpath(owner) != os.path.realpath(
+                    file.location
+                ):
+                    present.setdefault(file.location, (file, inode))
+        return {file.location: present[file.location] for file in files if file.location in present}
 
-    def _renamed(self, source: File, gone: dict[int, str]) -> _Followed | None:
-        """The file that this one was until it was renamed. It keeps its first name in steps."""
-        try:
-            old_location = gone.pop(os.stat(source.location).st_ino)
+    def _strays(self, left: dict[_Inode, Followed]) -> Iterator[tuple[File, _Inode]]:
+        """Files that were renamed within their folders, to names that were not asked for."""
+        for folder in {os.path.dirname(each.source.location) for each in left.values()}:
+            with suppress(OSError):
+                for path in (os.path.join(folder, name) for name in os.listdir(folder)):
+                    if (inode := _inode(path)) and inode in left:
+                        yield replace(left[inode].source, location=path), inode
+
+    def look(self) -> list[Followed]:
+        """The files to poll. One that was renamed goes on, and keeps its first name in steps."""
+        started, present = time.process_time(), self._present()
+        inodes = {location: inode for location, (_, inode) in present.items()}
+        stayed = {f.inode for location, f in self._files.items() if inodes.get(location) == f.inode}
+        left = {f.inode: f for f in self._files.values() if f.inode and f.inode not in stayed}
+        seen = set(inodes.values())
+        unseen = {i: each for i, each in left.items() if i not in seen and not each.is_absent}
+        strays = {file.location: (file, inode) for file, inode in self._strays(unseen)}
+        renamed = {
+            location: left.pop(inode)
+            for location, (file, inode) in (present | strays).items()
             # A deleted file's inode is soon used again.
-            if not self._files[old_location].begins_as(source):
-                return None
-        except (KeyError, FileNotFoundError):
-            return None
-        followed = self._files.pop(old_location)
-        followed.source.location = source.location
-        return followed
+            if inode in left and left[inode].begins_as(file)
+        }
+        for each in renamed.values():
+            del self._files[each.source.location]
+        for location, each in renamed.items():
+            if location in self._files:
+                self._files[location].is_dropped = True
+            self._files[location], each.source.location = each, location
+            each.has_strayed = location in strays
+            present[location] = present.get(location) or strays[location]
+        for location, each in self._files.items():
+            each.is_absent = location not in present
+            each.was_absent |= each.is_absent
+        for location, (file, inode) in present.items():
+            if location not in self._files:
+                self._files[location] = Followed(file, self._options, self._opened)
+            self._files[location].inode = inode
+        self._looking_seconds = time.process_time() - started
+        return [self._files[each] for each in present if not self._is_being_compressed(each)]
+
+    def _is_being_compressed(self, location: str) -> bool:
+        """Whether this is a new `X.gz` beside `X`, which gzip deletes when it has finished."""
+        stem, suffix = os.path.splitext(location)
+        own, original = self._files[location], self._files.get(stem)
+        if suffix not in _COMPRESSED or own.file or not (original and original.file):
+            return False
+        try:
+            return not original.is_absent and (
+                time.time() - os.stat(location).st_ctime < _SETTLE_SECONDS
+            )
+        except OSError:
+            return True
 
     def poll(self, is_final: bool = False) -> Iterator[Piece]:
-        fixed, self._fixed = self._fixed, []
+        fixed, self.fixed = self.fixed, []
         yield from stream_pieces(fixed, self._options)
-        for followed in self._look():
-            try:
-                yield from followed.poll(is_final)
-            except FileNotFoundError:
-                continue
+        for followed in self.look():
+            yield from followed.poll(is_final)
 
-    def rounds(self, idle_timeout: float | None) -> Iterator[Iterator[Piece]]:
-        """A poll after each pause, until no file has changed for `idle_timeout` seconds."""
+    def turns(self, idle_timeout: float | None) -> Iterator[bool]:
+        """Says when to poll, and which poll is the last: no file has changed for `idle_timeout`."""
         started = time.monotonic()
         while True:
             polled = time.monotonic()
-            yield self.poll()
+            yield False
             # Time that the consumer took is not idle time: files may have changed during it.
             idle = polled - max(
                 [started, *(f.changed_at for f in self._files.values() if not f.is_stranger)]
             )
             if idle_timeout is not None and idle >= idle_timeout:
-                yield self.poll(is_final=True)
+                yield True
                 return
             time.sleep(max(_POLL_SECONDS, self._looking_seconds / _BUSY_SHARE))
+
+    def rounds(self, idle_timeout: float | None) -> Iterator[Iterator[Piece]]:
+        """A poll after each pause."""
+        return map(self.poll, self.turns(idle_timeout))

@@ -11,7 +11,6 @@ from tfwire._containers.options import Options
 from tfwire._containers.pieces import Block, Damage, Loss, Piece, Reporter
 from tfwire._engine.streaming import Progress, refuse_dataset, size_of, with_progress
 from tfwire._errors import Error, FormatError
-from tfwire._formats.dataset import part_batches, part_files
 from tfwire._formats.stepstats import Unpacked, message_blocks, unpack
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source
 from tfwire._threads import cores
@@ -163,17 +162,11 @@ def no_rows(sources: list[Source], options: Options) -> Error:
 
 
 def dataset_inventory(dataset: Dataset, reporter: Reporter) -> Inventory:
-    """What `tfwire info` says of a dataset. Its steps are those that have rows."""
-    size = sum(file.status()[0] or 0 for file in dataset.files)
-    inventory = Inventory(dataset.name, size, format="dataset")
-    for file in part_files(dataset, "nodes"):
-        records = set()
-        for batch in part_batches(file, ["record", "device"], reporter):
-            records.update(batch["record"].unique().to_pylist())
-            inventory.rows += batch.num_rows
-            for entry in batch["device"].value_counts().to_pylist():
-                inventory.devices[entry["values"]] = (
-                    inventory.devices.get(entry["values"], 0) + entry["counts"]
-                )
-        inventory.records = inventory.steps = inventory.steps + len(records)
+    """What `tfwire info` says of a dataset, all of whose tables it checks."""
+    from tfwire._formats.dataset_check import survey
+
+    found = survey(dataset, reporter)
+    inventory = Inventory(dataset.name, found.bytes, format="dataset", damage=found.damage)
+    inventory.records = inventory.steps = found.steps
+    inventory.devices, inventory.rows = found.devices, sum(found.devices.values())
     return inventory

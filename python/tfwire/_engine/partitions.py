@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfwire._containers.files import Opener, TraceFile, pieces_of
 from tfwire._containers.options import Format, OnDamage, Options
@@ -18,12 +18,22 @@ from tfwire._engine.scan import Table, arrow_table, select
 from tfwire._engine.streaming import stream_pieces
 from tfwire._extras import require
 from tfwire._formats import dataset
-from tfwire._formats.recognition import expand
+from tfwire._formats.dataset_parts import Window
+from tfwire._formats.dataset_store import Store
+from tfwire._formats.recognition import expand, store_of
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
-from tfwire._sources.kinds import Buffer, Dataset, File, Messages, SourceLike, Stream
+from tfwire._sources.kinds import Buffer, Dataset, Messages, SourceLike, Stream
 
-# A split of a trace, one file of a dataset, or data that travels with the task.
-_Work = Split | File | Buffer | Messages
+
+class _Stored(NamedTuple):
+    """Some segments of a dataset."""
+
+    store: Store
+    window: Window
+
+
+# Bytes and messages travel with the task.
+_Work = Split | _Stored | Buffer | Messages
 
 
 def _distributed() -> Any:
@@ -58,8 +68,7 @@ class _Partition:
 
     def __dask_tokenize__(self) -> object:
         work = self._work
-        file = work.file if isinstance(work, Split) else work
-        status = file.status() if isinstance(file, File) else None
+        status = work.file.status() if isinstance(work, Split) else None
         contents = (
             [m.SerializeToString() for m in work.messages]
             if isinstance(work, Messages)
@@ -70,8 +79,9 @@ class _Partition:
     def read(self, names: list[str]) -> Iterator[Any]:
         work, options = self._work, self._options
         reporter = Reporter(options.skips_damage, _warn_the_client)
-        if isinstance(work, File):
-            return dataset.part_batches(work, names, reporter)
+        if isinstance(work, _Stored):
+            found = dataset.Reading(work.store).sound(work.window, self._table, names, reporter)
+            return (batch for _, batch in found)
         pieces = (
             pieces_of(work.open(options), work.until)
             if isinstance(work, Split)
@@ -95,8 +105,8 @@ def _work(source: SourceLike, table: str, options: Options, split_bytes: int) ->
     opener, reporter = Opener(options), Reporter(options.skips_damage)
     for each in expand(source):
         if isinstance(each, Dataset):
-            first, *others = dataset.part_files(each, table)
-            yield from others or [first]
+            dataset.check_tables(store := store_of(each), [table])
+            yield from (_Stored(store, own) for own in dataset.dataset_windows(store, reporter))
         elif isinstance(each, (Buffer, Messages)):
             yield each
         elif isinstance(each, Stream) or not each.is_rereadable:

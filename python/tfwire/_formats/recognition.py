@@ -2,9 +2,42 @@
 
 from __future__ import annotations
 
-from tfwire._formats.dataset import is_dataset
+import os
+import re
+
+from tfwire._formats.dataset_ledger import FIRST_PART, LEDGER_NAME, LEDGERS, STORED_TABLES
+from tfwire._formats.dataset_store import ListedStore, Store
 from tfwire._sources.finding import find
-from tfwire._sources.kinds import Dataset, Folder, Source, SourceLike
+from tfwire._sources.kinds import Dataset, File, Folder, Source, SourceLike
+from tfwire._sources.urls import WEB
+
+# Any one of these files shows a dataset, so that the loss of the others is seen as damage.
+_MARKER = re.compile(
+    rf"(?:{'|'.join(STORED_TABLES)})/{re.escape(FIRST_PART)}|{LEDGERS}/{LEDGER_NAME.pattern}"
+)
+
+
+def _relative(file: File, folder: Folder | Dataset) -> str:
+    """What a file's name has more than its folder's. A query or a chain may follow it in both."""
+    start = len(os.path.commonprefix([file.name, folder.name]))  # noqa: RUF071
+    own = file.name[start : start + len(file.name) - len(folder.name)]
+    return own.replace(os.sep, "/").strip("/")
+
+
+def _marker(folder: Folder | Dataset) -> File | None:
+    likely = (file for file in folder.files if FIRST_PART in file.name or LEDGERS in file.name)
+    return next((file for file in likely if _MARKER.fullmatch(_relative(file, folder))), None)
+
+
+def store_of(dataset: Dataset) -> Store:
+    """Where a dataset is. Its list of files is out of date as soon as it is written to."""
+    marker = _marker(dataset)
+    assert marker
+    if marker.archive or any(scheme in marker.location for scheme in WEB):
+        return ListedStore(dataset.name, {_relative(each, dataset): each for each in dataset.files})
+    path = _relative(marker, dataset).replace("/", "/" if marker.is_remote else os.sep)
+    before, _, after = marker.location.rpartition(path)
+    return Store.at(before + after, dataset.name)
 
 
 def expand(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source]:
@@ -13,7 +46,7 @@ def expand(source: SourceLike, *, may_match_nothing: bool = False) -> list[Sourc
     for found in find(source, may_match_nothing=may_match_nothing):
         if not isinstance(found, Folder):
             sources.append(found)
-        elif is_dataset(found):
+        elif _marker(found):
             sources.append(Dataset(found.name, found.files))
         else:
             sources += found.files

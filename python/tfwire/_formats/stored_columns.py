@@ -11,8 +11,7 @@ from tfwire._backend.pure.devices import describe
 from tfwire._backend.pure.labels import meaning
 from tfwire._extras import require
 from tfwire._formats import clock
-from tfwire._formats.units import Batch
-from tfwire._schema.columns import NULL, TABLES, Request, arrow_schema
+from tfwire._schema.columns import NULL, TABLES, arrow_schema
 
 # The tables and columns of format version 1.
 VERSION_1 = {
@@ -20,7 +19,7 @@ VERSION_1 = {
     for table in ("nodes", "outputs", "memory", "allocations")
 }
 # Reads some stored columns of one of a part's tables, as `pyarrow.RecordBatch`es.
-Read = Callable[[str, Sequence[str]], Iterator[Any]]
+Read = Callable[[Sequence[str]], Iterator[Any]]
 # The stored columns that each other column of `nodes` is made from.
 _NEEDS = {
     "self_ns": ("duration_ns",),
@@ -54,14 +53,19 @@ def _derived(name: str, batch: Any) -> Any:
     return pc.if_else(pc.and_(is_op, launches), "launch", others)
 
 
-def completed(
-    read: Read, table: str, names: Sequence[str], stored: Sequence[str], run: str
-) -> Iterator[Any]:
-    """Batches with these columns, of a table that stores only some."""
-    pa, schema = require("pyarrow", "a dataset"), arrow_schema(names)
-    needed = [n for name in names for n in ([name] if name in stored else _NEEDS.get(name, ()))]
+def needed(names: Sequence[str], stored: Sequence[str]) -> list[str]:
+    """The stored columns that these are made from."""
+    found = [n for name in names for n in ([name] if name in stored else _NEEDS.get(name, ()))]
+    return list(dict.fromkeys(found)) or ["record"]
 
-    def column(name: str, batch: Any) -> Any:
+
+def completed(batch: Any, names: Sequence[str], run: str) -> Any:
+    """A batch with these columns, from one with those that are `needed`."""
+    if (stored := batch.schema.names) == list(names):
+        return batch
+    pa, schema = require("pyarrow", "a dataset"), arrow_schema(names)
+
+    def column(name: str) -> Any:
         if name in stored:
             return batch[name]
         if name in _NEEDS:
@@ -70,8 +74,7 @@ def completed(
             pa.scalar(run if name == "run" else None, schema.field(name).type), len(batch)
         )
 
-    for batch in read(table, list(dict.fromkeys(needed)) or ["row"]):
-        yield pa.record_batch([column(name, batch) for name in names], schema=schema)
+    return pa.record_batch(list(map(column, names)), schema=schema)
 
 
 def as_numbers(batch: Any, names: Any) -> dict[str, bytes]:
@@ -95,7 +98,7 @@ def derived_steps(read: Read, run: str) -> dict[str, list[Any]]:
 
     def runs() -> Iterator[Any]:
         keys = ["source", "record", "step", "tag"]
-        for batch in read("nodes", [*keys, "start_ns", "duration_ns", "kind"]):
+        for batch in read([*keys, "start_ns", "duration_ns", "kind"]):
             times = as_numbers(batch.select(["start_ns", "duration_ns"]), None)
             starts, durations = (array("q", each) for each in times.values())
             are_ops, first = pc.equal(batch["kind"], "op").to_pylist(), 0
@@ -120,16 +123,10 @@ def derived_steps(read: Read, run: str) -> dict[str, list[Any]]:
     return steps
 
 
-def version_1_batches(read: Read, request: Request, run: str = ".") -> Iterator[Batch]:
-    """The wanted tables of one part, with `steps` last."""
-    pa = require("pyarrow", "a dataset")
-    for table in sorted(request.fields, key=lambda table: table == "steps"):
-        names = list(request.fields[table])
-        if table in VERSION_1:
-            batches = completed(read, table, names, VERSION_1[table], run)
-        elif table == "steps" and (steps := derived_steps(read, run))["record"]:
-            batches = iter([pa.record_batch([steps[n] for n in names], schema=arrow_schema(names))])
-        else:
-            continue
-        for batch in batches:
-            yield Batch(table, batch if request.names is None else as_numbers(batch, request.names))
+def version_1_batches(read: Read, table: str, names: Sequence[str], run: str) -> Iterator[Any]:
+    """Some columns of any table of a part. For `steps`, `read` is that of its `nodes`."""
+    if table in VERSION_1:
+        yield from (completed(batch, names, run) for batch in read(needed(names, VERSION_1[table])))
+    elif (steps := derived_steps(read, run))["record"]:
+        columns = [steps[name] for name in names]
+        yield require("pyarrow", "a dataset").record_batch(columns, schema=arrow_schema(names))

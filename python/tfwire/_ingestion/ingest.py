@@ -1,209 +1,136 @@
-"""Adds to a dataset what it lacks of some sources, exactly once."""
+"""`tfwire.ingest`."""
 
 from __future__ import annotations
 
-import hashlib
+import io
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import chain, groupby
+from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
-from tfwire._containers.files import Opener, TraceFile, pieces_of
-from tfwire._containers.options import Options
-from tfwire._containers.pieces import Block, Damage, Piece, Reporter, warn
-from tfwire._containers.splits import Split, split
-from tfwire._engine.following import Follower
-from tfwire._engine.streaming import Progress, refuse_dataset, size_of, with_progress
-from tfwire._errors import Error
-from tfwire._formats.stepstats import unpack
-from tfwire._ingestion.ledger import Entry, Ledger
-from tfwire._ingestion.parts import Staged, Stager, add_to_digest
+from tfwire._containers.options import Format, OnDamage, Options
+from tfwire._containers.pieces import warn
+from tfwire._engine.inventory import no_rows
+from tfwire._engine.progress import progress_bar
+from tfwire._engine.scan import checked_threads
+from tfwire._engine.streaming import refuse_dataset
+from tfwire._extras import require
+from tfwire._formats.dataset_ledger import LEDGERS, PENDING, STORED_TABLES
+from tfwire._formats.dataset_store import LocalStore, Store
+from tfwire._formats.recognition import expand
+from tfwire._ingestion.editor import Editor
+from tfwire._ingestion.identity import Settings
+from tfwire._ingestion.rewriting import DAMAGED
+from tfwire._ingestion.run import Ingest, Outcome
+from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.finding import rereadable
-from tfwire._sources.kinds import Dataset, File, Source, SourceLike
+from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source, SourceLike, Stream
+from tfwire._sources.places import local_path
 
 
-@dataclass
-class Outcome:
-    """How many sources were new, grown, rewritten and unchanged, and how many rows were added."""
+def _as_stream(source: Buffer | Messages) -> Stream:
+    if isinstance(source, Buffer):
+        return Stream(source.name, io.BytesIO(source.data))
+    from tfwire._writing.writer import Writer
 
-    new: int = 0
-    grown: int = 0
-    rewritten: int = 0
-    unchanged: int = 0
-    rows: int = 0
-
-
-def _identity(file: File) -> str:
-    if file.is_copy:
-        with open(file.location, "rb") as raw:
-            return f"{file.name}:{hashlib.file_digest(raw, 'sha256').hexdigest()}"
-    return file.location if file.is_remote else os.path.realpath(file.location)
+    with Writer(file := io.BytesIO(), format="tfrecord") as writer:
+        for message in source.messages:
+            writer.write(message)
+    file.seek(0)
+    return Stream(source.name, file)
 
 
-def _holds_the_same(file: TraceFile, entry: Entry) -> bool:
-    """Reads past the records that the dataset has, and checks that they are what they were."""
-    cutter, recovers, is_growing = file.cutter, file.cutter.recovers, file.cutter.is_growing
-    cutter.recovers = True
-    file.set_growing(False)
-    for part in entry.parts.values():
-        digest = 0
-        for piece in cutter.pieces(until=part.end):
-            digest = add_to_digest(digest, piece) if isinstance(piece, Block) else digest
-        if (cutter.record, digest) != (part.end, part.digest):
-            return False
-    cutter.recovers = recovers
-    file.set_growing(is_growing)
-    return True
+def _files(sources: list[Source], store: Store) -> Iterator[File]:
+    """Every source as a file, without the dataset's own, which may lie among them."""
+    folders = (*STORED_TABLES, LEDGERS, PENDING, DAMAGED)
+    separator = os.sep if isinstance(store, LocalStore) else "/"
+    own = tuple(separator.join([store.location.rstrip("/"), name, ""]) for name in folders)
+    for source in rereadable(
+        _as_stream(each) if isinstance(each, (Buffer, Messages)) else each for each in sources
+    ):
+        if isinstance(source, Dataset):
+            raise refuse_dataset(source)
+        assert isinstance(source, File)
+        if not (source.found_by and source.location.startswith(own)):
+            yield source
 
 
-def _stage_split(
-    stager: Stager, part: Split, options: Options
-) -> tuple[list[Staged], list[Warning]]:
-    """Runs on a worker. It touches only the staging directory, so running it twice is harmless."""
-    if not stager.directory.is_dir():
-        raise Error(
-            f"a worker cannot see {stager.directory}: the output must be on a shared file system"
-        )
-    warnings: list[Warning] = []
-    reporter = Reporter(options.skips_damage, warnings.append)
-    return list(stager.stage(pieces_of(part.open(options), part.until), reporter, 1)), warnings
+def _refuse_to_read_the_output(source: SourceLike, store: Store) -> None:
+    def resolved(location: str) -> str:
+        path = local_path(location)
+        return location.rstrip("/") if path is None else os.path.realpath(path)
+
+    for each in source if isinstance(source, (list, tuple)) else [source]:
+        is_path = isinstance(each, (str, os.PathLike))
+        if is_path and resolved(os.fsdecode(each)) == resolved(store.location):
+            raise ValueError(f"{store.name} is both a source and the output")
 
 
-class Ingest:
-    """One run."""
+def ingest(
+    source: SourceLike,
+    output: str | os.PathLike[str],
+    *,
+    run: str | None = None,
+    restore: bool = False,
+    follow: bool = False,
+    idle_timeout: float | None = None,
+    scheduler: Any = None,
+    threads: int | None = None,
+    progress: bool = False,
+    format: Format | None = None,
+    message: Any = None,
+    on_damage: OnDamage = "raise",
+    max_record_bytes: int = MAX_MESSAGE_BYTES,
+) -> Outcome:
+    """Adds to a Parquet dataset what it lacks of a source, each record exactly once.
 
-    def __init__(
-        self, ledger: Ledger, options: Options, threads: int, progress: Progress | None
-    ) -> None:
-        self._ledger, self._options, self._threads, self._progress = (
-            ledger,
-            options,
-            threads,
-            progress,
-        )
-        self._reporter = Reporter(options.skips_damage)
-        self.outcome = Outcome()
+    The result has the numbers of sources that were `new`, `grown`, `rewritten` and `unchanged`,
+    and of `rows` added to `nodes`.
 
-    def _advance(self, size: int | None) -> None:
-        if self._progress and size:
-            self._progress(size)
+    Args:
+        source: As for `read`.
+        output: A directory or a URL, which is made if it does not exist.
+        run: The `run` of the sources that are new, in place of their folders.
+        restore: Brings back the sources of runs that were removed from the dataset.
+        follow: Keeps ingesting local files and directories as they are written.
+        idle_timeout: With `follow`, stops once no trace file has changed for this many seconds.
+        scheduler: A Dask scheduler's address, or a `distributed.Client`, to run on.
+        threads: For decoding. By default, one per core, up to 4.
+        progress: Shows a progress bar if standard error is a terminal.
+        format, message, on_damage, max_record_bytes: As for `read`.
+    """
+    options = Options.checked(format, message, on_damage, max_record_bytes)
+    if idle_timeout is not None and not follow:
+        raise ValueError("idle_timeout needs follow=True")
+    if follow and scheduler:
+        raise ValueError("following cannot be done on a scheduler")
+    if run is not None and not (run and run.isprintable()):
+        raise ValueError("a run's name must be printable text, and not empty")
+    checked_threads(threads)
+    store = Store.at(os.path.expanduser(os.fsdecode(output)))
+    _refuse_to_read_the_output(source, store)
+    sources = expand(source, may_match_nothing=follow)
+    files = [] if follow else list(_files(sources, store))
+    with ExitStack() as stack:
+        if isinstance(scheduler, str):
+            client = require("distributed", "--scheduler").Client(scheduler, set_as_default=False)
+            scheduler = stack.enter_context(client)
+        editor = stack.enter_context(Editor.opened(store, threads))
+        bar = stack.enter_context(progress_bar(files, progress))
+        job = Ingest(editor, Settings(options, run, restore), bar)
+        if follow:
+            from tfwire._ingestion.live import LiveIngest
 
-    def _resume(self, file: TraceFile, entry: Entry) -> TraceFile:
-        """The file, or the same one opened afresh, at the first record that the dataset lacks."""
-        is_growing, entry.carried_digest = file.cutter.is_growing, 0
-        if _holds_the_same(file, entry):
-            self.outcome.new += not entry.parts
-            return file
-        file.close()
-        warn(UserWarning(f"{entry.name} was rewritten, so its rows are replaced"))
-        self.outcome.rewritten += 1
-        self._ledger.drop(entry)
-        return TraceFile(file.source, self._options, is_growing=is_growing)
+            LiveIngest(job, source).run(idle_timeout)
+        elif scheduler:
+            from tfwire._ingestion.cluster import run_on
 
-    def _commit(self, entry: Entry, parts: Iterable[Staged]) -> None:
-        for staged in parts:
-            self._ledger.commit(entry, staged)
-            self.outcome.rows += staged.rows
-
-    def _stager(self, entry: Entry, signature: str | None) -> Stager:
-        return Stager(
-            self._ledger.staging,
-            entry.last._replace(digest=entry.carried_digest, signature=signature),
-        )
-
-    def _unread(self, sources: list[Source]) -> Iterator[tuple[TraceFile, Entry, str | None]]:
-        """Each source that may have new records, opened at the first of them."""
-        opener, seen = Opener(self._options), set()
-        for source in rereadable(sources):
-            if isinstance(source, Dataset):
-                raise refuse_dataset(source)
-            assert isinstance(source, File)
-            if (identity := _identity(source)) in seen:
-                continue
-            seen.add(identity)
-            entry, status = self._ledger.entry(identity, source.name), source.status()[1]
-            signature = status and f"{status} {tuple(self._options)}"
-            if signature and signature == entry.last.signature:
-                self.outcome.unchanged += 1
-                opener.accept(source)
-            elif isinstance(opened := opener.open(source), TraceFile):
-                with opened, self._resume(opened, entry) as file:
-                    had_parts, before = bool(entry.parts), file.cutter.record
-                    yield file, entry, signature
-                    self._count_growth(had_parts, file, before)
-                continue
-            elif opened:
-                self._reporter.report(opened)
-            self._advance(size_of(source))
-        opener.finish()
-
-    def _count_growth(self, had_parts: bool, file: TraceFile, before: int) -> None:
-        if had_parts:
-            has_grown = file.cutter.record > before or file.window.fill(1)
-            self.outcome.grown += has_grown
-            self.outcome.unchanged += not has_grown
-
-    def run(self, sources: list[Source]) -> None:
-        """Reads the sources here."""
-        for file, entry, signature in self._unread(sources):
-            pieces = with_progress(file, file.cutter.pieces(), self._progress)
-            self._commit(
-                entry, self._stager(entry, signature).stage(pieces, self._reporter, self._threads)
-            )
-
-    def run_on(self, client: Any, sources: list[Source]) -> None:
-        """Reads the sources on a Dask cluster. The parts are put in place here, in order."""
-        tasks = []
-        for file, entry, signature in self._unread(sources):
-            parts = split(file)
-            ends = [*(part.offset for part in parts[1:]), size_of(file.source) or 0]
-            for part, end in zip(parts, ends, strict=True):
-                stager = self._stager(entry, signature if part.until is None else None)
-                future = client.submit(_stage_split, stager, part, self._options, pure=False)
-                # The split keeps the temporary copy of a pipe alive.
-                tasks.append((entry, future, end - part.offset, part))
-        for entry, future, size, _ in tasks:
-            staged, warnings = future.result()
-            for warning in warnings:
-                warn(warning)
-            self._commit(entry, staged)
-            self._advance(size)
-
-    def follow(self, source: SourceLike, idle_timeout: float | None) -> None:
-        """Adds a part for each file that gave steps in a round of polling."""
-        entries: dict[str | None, Entry] = {}
-
-        def opened(file: TraceFile) -> TraceFile:
-            assert isinstance(file.source, File)
-            entry = entries[file.source.name] = self._ledger.entry(
-                _identity(file.source), file.source.name
-            )
-            return self._resume(file, entry)
-
-        for pieces in Follower(source, self._options, opened).rounds(idle_timeout):
-            for name, own in groupby(pieces, _source_of):
-                self._follow_one(entries.get(name), own)
-
-    def _follow_one(self, entry: Entry | None, pieces: Iterator[Piece]) -> None:
-        for piece in pieces:
-            if not isinstance(piece, Block):
-                self._reporter.report(piece)
-            elif not entry:
-                raise ValueError(f"{piece.source}: only files and directories can be followed")
-            elif any(isinstance(found, Damage) or found.steps for found in unpack(piece)):
-                sized = self._with_sizes(chain([piece], pieces))
-                stager = self._stager(entry, None)
-                self._commit(entry, stager.stage(sized, self._reporter, self._threads))
-            else:
-                # Scalars arrive all the time, and a part for each would flood the directory.
-                entry.carried_digest = add_to_digest(entry.carried_digest, piece)
-
-    def _with_sizes(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
-        for piece in pieces:
-            self._advance(piece.end - piece.start if isinstance(piece, Block) else 0)
-            yield piece
-
-
-def _source_of(piece: Piece) -> str | None:
-    return piece.error.source if isinstance(piece, Damage) else piece.source
+            run_on(scheduler, job, files)
+        else:
+            job.run(files)
+        job.give_notices()
+        editor.warn_of_damage()
+    outcome = job.outcome
+    if outcome.new and not (outcome.rows or outcome.unchanged or outcome.grown):
+        warn(UserWarning(str(no_rows(sources if follow else [*files], options))))
+    return outcome

@@ -1,0 +1,228 @@
+"""The layout of a dataset, and its ledger, which says what it holds.
+
+    TABLE/NAME.parquet     one file of each part, for every table
+    _ledger/NUMBER.json    the ledger: the one with the highest number that is whole
+    _pending/TOKEN.TABLE   a part's file before it is moved to its table's folder
+
+A part holds segments, each a run of records of one source. A source's number is never used
+again, and its rows never change: they only move to other parts, as segments are joined.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tfwire._errors import FormatError
+
+FORMAT_VERSION = 2
+VERSION_KEY = "tfwire.format_version"
+PART_KEY = "tfwire.part"
+# `steps` is last, since a step's row follows its other rows.
+STORED_TABLES = ("nodes", "outputs", "memory", "allocations", "steps")
+LEDGERS, PENDING = "_ledger", "_pending"
+# The part with no rows. It gives every table a schema, and shows any release the version.
+FIRST_PART = "000000-000000000000.parquet"
+PART_NAME = re.compile(r"part-(?P<number>[0-9]{9,})-(?P<token>[0-9a-f]+)\.parquet")
+OLD_PART_NAME = re.compile(r"(?P<source>[0-9]{6,})-(?P<record>[0-9]{12,})\.parquet")
+LEDGER_NAME = re.compile(r"(?P<generation>[0-9]{12,})\.json")
+_ENVELOPE = re.compile(rb'{"crc32":([0-9]{1,10}),"ledger":(.*)}\n', re.DOTALL)
+
+
+class Mark(NamedTuple):
+    """The CRC-32 of a source's good records from `first` up to `end`."""
+
+    first: int
+    end: int
+    digest: int
+
+
+class Head(NamedTuple):
+    """The CRC-32 of the `size` bytes of a source's first records, to look it up by."""
+
+    end: int
+    digest: int
+    size: int
+
+
+class Entry(NamedTuple):
+    """One source."""
+
+    number: int
+    # Sources are read in this order. One that replaces another takes its place.
+    place: int
+    # Its text in the `source` and `run` columns, and whether `--run` gave the latter.
+    name: str
+    run: str
+    has_given_run: bool
+    # The real path or URL at which it was last seen. Empty once another file is there.
+    identity: str
+    # When it was first ingested, in seconds since the epoch. Version 1 did not say.
+    added: float | None
+    marks: tuple[Mark, ...] = ()
+    head: Head | None = None
+    # Where its last segment ends. The records from there to `end` hold no step.
+    stored: int = 0
+    # Set once it was read to its end: a text that changes when the file does.
+    signature: str | None = None
+    # Its rows are gone, and it is remembered so that they stay out.
+    is_removed: bool = False
+
+    @property
+    def end(self) -> int:
+        """The first record that has not been read."""
+        return self.marks[-1].end if self.marks else 0
+
+    def after(self, earlier: Entry | None) -> Entry:
+        """This entry, with what an earlier one knows of the records before its first mark."""
+        if not earlier:
+            return self
+        kept = [m for m in earlier.marks if not self.marks or m.first < self.marks[0].first]
+        return self._replace(
+            marks=(*kept, *self.marks),
+            head=self.head or earlier.head,
+            stored=max(self.stored, earlier.stored),
+        )
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Entry:
+        entry = cls(**fields)
+        return entry._replace(
+            marks=tuple(Mark(*mark) for mark in entry.marks), head=entry.head and Head(*entry.head)
+        )
+
+
+class Segment(NamedTuple):
+    """The rows of a source's records from `first` up to `end`."""
+
+    source: int
+    first: int
+    end: int
+    # For each table. Empty in version 1, where a segment is all of its files.
+    rows: dict[str, int]
+    # The tables whose rows were lost to damage.
+    lost: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Segment:
+        segment = cls(**fields)
+        return segment._replace(lost=tuple(segment.lost))
+
+
+class Part(NamedTuple):
+    """A file in each table, which holds the rows of its segments in order."""
+
+    name: str
+    token: str
+    # Each file's size and CRC-32. Empty if the part is known from its footers alone.
+    files: dict[str, tuple[int, int]]
+    segments: tuple[Segment, ...]
+
+    @property
+    def is_version_1(self) -> bool:
+        return not self.token
+
+    @property
+    def size(self) -> int:
+        return sum(size for size, _ in self.files.values())
+
+    def path(self, table: str) -> str:
+        return f"{table}/{self.name}"
+
+    def pending(self, table: str) -> str:
+        return pending_path(self.token, table)
+
+
+def pending_path(token: str, table: str) -> str:
+    """Where a part's file is written."""
+    return f"{PENDING}/{token}.{table}"
+
+
+def ledger_path(generation: int) -> str:
+    """Where a ledger is written."""
+    return f"{LEDGERS}/{generation:012}.json"
+
+
+def refuse_version(version: object, name: str) -> FormatError:
+    """The error for what a later release wrote."""
+    known = f"this tfwire reads up to {FORMAT_VERSION}"
+    return FormatError(f"its format version is {version}, and {known}", name)
+
+
+def _compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
+def footers(entries: list[Entry], segments: list[Segment]) -> dict[str, dict[str, str]]:
+    """What each file of a part says of itself. Two say enough to rebuild a lost ledger."""
+    sources, held = [e._asdict() for e in entries], [s._asdict() for s in segments]
+    short = {VERSION_KEY: str(FORMAT_VERSION)}
+    long = short | {PART_KEY: _compact({"sources": sources, "segments": held})}
+    return {table: long if table in ("nodes", "steps") else short for table in STORED_TABLES}
+
+
+@dataclass
+class Ledger:
+    """One state of a dataset."""
+
+    entries: dict[int, Entry] = field(default_factory=dict)
+    parts: dict[str, Part] = field(default_factory=dict)
+    next_source: int = 1
+    next_part: int = 1
+    # Whether it was put together from footers: for version 1, or in place of a lost one.
+    is_inferred: bool = False
+
+    def encoded(self) -> bytes:
+        parts = [
+            part._asdict() | {"segments": [segment._asdict() for segment in part.segments]}
+            for part in self.parts.values()
+        ]
+        body = _compact(
+            {
+                "format_version": FORMAT_VERSION,
+                "next_source": self.next_source,
+                "next_part": self.next_part,
+                "sources": [entry._asdict() for entry in self.entries.values()],
+                "parts": parts,
+            }
+        ).encode()
+        return b'{"crc32":%d,"ledger":%b}\n' % (zlib.crc32(body), body)
+
+    @classmethod
+    def decoded(cls, data: bytes, name: str) -> Ledger | None:
+        """None if the file is unfinished or damaged."""
+        found = _ENVELOPE.fullmatch(data)
+        if not found or int(found[1]) != zlib.crc32(found[2]):
+            return None
+        fields = json.loads(found[2])
+        if fields["format_version"] != FORMAT_VERSION:
+            raise refuse_version(fields["format_version"], name)
+        parts = (
+            Part(
+                part["name"],
+                part["token"],
+                {table: (size, digest) for table, (size, digest) in part["files"].items()},
+                tuple(map(Segment.of, part["segments"])),
+            )
+            for part in fields["parts"]
+        )
+        return cls(
+            {entry.number: entry for entry in map(Entry.of, fields["sources"])},
+            {part.name: part for part in parts},
+            fields["next_source"],
+            fields["next_part"],
+        )
+
+    def is_behind(self, name: str) -> bool:
+        """Whether a file of this name was committed after this ledger."""
+        found = PART_NAME.fullmatch(name)
+        return bool(found and int(found["number"]) >= self.next_part)
+
+    def has_retired(self, name: str) -> bool:
+        """Whether a file of this name belongs to a part that was replaced or removed."""
+        is_ours = PART_NAME.fullmatch(name) or OLD_PART_NAME.fullmatch(name)
+        return bool(is_ours) and name not in self.parts and not self.is_behind(name)
