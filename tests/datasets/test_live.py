@@ -3,30 +3,13 @@
 import gzip
 import os
 import shutil
-from contextlib import contextmanager
 
 import pytest
-from support.datasets import append, assert_holds, held, parts, record, records
+from support.datasets import append, assert_holds, following, held, parts, record, records
 from support.files import scalar_event, tfrecord
 from support.running import cli
 
-from tfwire._containers.options import Options
-from tfwire._formats.dataset_store import Store
-from tfwire._ingestion.editor import Editor
-from tfwire._ingestion.identity import Settings
-from tfwire._ingestion.live import LiveIngest
-from tfwire._ingestion.run import Ingest
-
 pytestmark = [pytest.mark.one_backend, pytest.mark.filterwarnings("error::UserWarning")]
-
-
-@contextmanager
-def following(source, out):
-    with Editor.opened(Store.at(str(out))) as editor:
-        live = LiveIngest(Ingest(editor, Settings(Options()), None), source)
-        live.round()
-        yield live.round
-        live.round(is_final=True)
 
 
 def assert_settled(source, out, expected):

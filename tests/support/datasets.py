@@ -11,6 +11,12 @@ import pytest
 import tfwire
 from support.files import scalar_event, tfrecord, trace_event
 from support.made_up import numbered
+from tfwire._containers.options import Options
+from tfwire._formats.dataset_store import Store
+from tfwire._ingestion.editor import Editor
+from tfwire._ingestion.identity import Settings
+from tfwire._ingestion.live import LiveIngest
+from tfwire._ingestion.run import Ingest
 
 TABLES = ["nodes", "outputs", "memory", "allocations", "steps"]
 
@@ -69,6 +75,16 @@ def assert_holds(directory, source, **options):
         assert in_order(stored(directory, table)).equals(in_order(expected)), table
     assert {path.name for path in directory.iterdir()} <= {*TABLES, "_ledger", "_pending", "_lock"}
     assert not any(directory.glob("_pending/*"))
+
+
+@contextmanager
+def following(source, out):
+    """Gives a function that polls once, so that no test depends on time."""
+    with Editor.opened(Store.at(str(out))) as editor:
+        live = LiveIngest(Ingest(editor, Settings(Options()), None), source)
+        live.round()
+        yield live.round
+        live.round(is_final=True)
 
 
 @contextmanager

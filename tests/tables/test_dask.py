@@ -10,6 +10,7 @@ from support.datasets import TABLES, assert_holds
 from support.files import SMALL, tfrecord
 from support.made_up import node, numbered, stats
 from support.running import cli, cli_json
+from support.timelines import timeline
 
 import tfwire
 import tfwire.dask
@@ -102,6 +103,20 @@ def test_ingest_on_a_cluster(client, logs, tmp_path):
     assert cli_json(*command[:4])["rows"] == 0
     with pytest.warns(tfwire.DataLossWarning):
         assert_holds(tmp_path / "out", logs, on_damage="skip")
+
+
+def test_profiles_and_timelines_on_a_cluster(client, write, tmp_path):
+    profile = (files.DATA / "profiles" / "jax_scan.xplane.pb.gz").read_bytes()
+    logs = write("logs/a/host.xplane.pb.gz", profile).parent.parent
+    path = write("logs/b/timeline_7.json", timeline(numbered(0)))
+    command = ("ingest", logs, "-o", tmp_path / "out", "--scheduler", client.scheduler.address)
+    assert cli_json(*command)["new"] == 2
+    assert_holds(tmp_path / "out", logs)
+    path.write_bytes(timeline(numbered(1), numbered(2))), (logs / "a" / "host.xplane.pb.gz").touch()
+    outcome = cli_json(*command)
+    assert (outcome["rewritten"], outcome["unchanged"]) == (1, 1)
+    assert_holds(tmp_path / "out", logs)
+    assert_same_frame(tfwire.dask.scan(logs, "steps"), logs, client, table="steps")
 
 
 def test_a_worker_that_is_killed_while_it_writes(client, logs, tmp_path):
