@@ -12,9 +12,10 @@ _HELD_BYTES = 64 << 20
 
 
 class Spool:
-    """Rows by ascending `at`. Past 64 MiB they go to a temporary file that has no name."""
+    """Rows by ascending `at`. Past `held_bytes` they go to a temporary file that has no name."""
 
-    def __init__(self) -> None:
+    def __init__(self, held_bytes: int = _HELD_BYTES) -> None:
+        self._held_bytes = held_bytes
         # The steps of each piece, and its columns, or their names and place in the file.
         self._pieces: list[tuple[range, Columns | tuple[list[str], int]]] = []
         self._size = 0
@@ -26,7 +27,7 @@ class Spool:
             return
         narrow = {n: c if n.endswith("_ns") else c.astype(np.int32) for n, c in columns.items()}
         self._size += sum(column.nbytes for column in narrow.values())
-        held = narrow if self._size <= _HELD_BYTES else (list(narrow), self._write(narrow))
+        held = narrow if self._size <= self._held_bytes else (list(narrow), self._write(narrow))
         self._pieces.append((range(steps[0], steps[-1] + 1), held))
 
     def _write(self, columns: Columns) -> int:

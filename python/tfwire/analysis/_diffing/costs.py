@@ -39,8 +39,11 @@ class Costs(NamedTuple):
         # Only the median is shown, and a run may have millions of nodes.
         return cls(np.zeros(count), *(np.zeros(count, np.float32) for _ in range(3)))
 
-    def fill(self, nodes: Array, times: Array, steps: int) -> None:
-        """From all the times of some nodes: one for each step in which a node ran."""
+    def fill(self, nodes: Array, times: Array, steps: int) -> float:
+        """From all the times of some nodes, one for each step in which a node ran.
+
+        It gives their summed time in a step: each one's median, by how often it ran.
+        """
         nodes, times = sorted_within(nodes, times)
         starts = run_starts(nodes)
         ids, counts = nodes[starts], np.diff(starts, append=len(nodes))
@@ -54,6 +57,7 @@ class Costs(NamedTuple):
         self.usual[ids] = (ranked((steps - 1) // 2) + ranked(steps // 2)) / 2
         outlier = ranked(steps - 1) - ranked(max(steps - 2, 0))
         self.mean[ids] = (np.add.reduceat(times, starts, dtype=float) - outlier) / steps
+        return total(self.median[ids] * counts) / steps
 
     def take(self, nodes: Array) -> Costs:
         """The costs of these nodes, where -1 stands for one that never ran."""
@@ -61,8 +65,3 @@ class Costs(NamedTuple):
         for column, own in zip(taken, self, strict=True):
             column[is_known] = own[nodes[is_known]]
         return taken
-
-    @property
-    def step_ns(self) -> float:
-        """The summed time of all nodes in a step."""
-        return total(self.usual) + total(self.mean, self.usual == 0)

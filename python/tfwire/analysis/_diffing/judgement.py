@@ -49,7 +49,7 @@ class Trial:
         self._old, self._new = machine.old, machine.new
         # A node that only missed a general speed-up is not guilty.
         scale = max(machine.drift.typical, 1.0) if machine.drift else 1.0
-        self.total_ns = scale * before.costs.step_ns or 1.0
+        self.total_ns = scale * before.summed_ns or 1.0
         self._step_ns = scale * before.pace.step_ns or self.total_ns
 
         caution = max(_STEADY_STEPS / min(len(run.pace.wall_ns) for run in (before, after)), 1)

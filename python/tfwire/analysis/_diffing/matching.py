@@ -13,7 +13,7 @@ from tfwire.analysis._frames import KERNEL, KINDS
 from tfwire.analysis._series import Series
 
 # Names are compared one by one, so of more unmatched nodes than this only the costliest are.
-_MOST_RENAMES = 100_000
+_MOST_RENAMES = 50_000
 Pair = tuple[Series | None, Series | None]
 
 
@@ -62,14 +62,14 @@ class Matches(NamedTuple):
     @classmethod
     def of(cls, run: Run, earlier: Array, is_new: Array) -> Matches:
         on_device = run.keys % len(KINDS) == KERNEL
-        return cls(earlier, is_new, on_device, run.recording.waits(run.keys))
+        return cls(earlier, is_new, on_device, run.recording.keys.waits(run.keys))
 
 
 def _orphans(run: Run, nodes: Array) -> list[renames.Orphan]:
     order = run.order(nodes)
     kept = np.lexsort((order, -run.costs.mean[nodes]))[:_MOST_RENAMES]
     nodes = nodes[kept[np.argsort(order[kept], kind="stable")]]
-    columns = (nodes, run.keys[nodes], run.recording.ops(run.keys[nodes]), run.costs.floor[nodes])
+    columns = (nodes, run.keys[nodes], run.recording.keys.ops(run.keys[nodes]), run.costs.floor[nodes])
     orphans = []
     for node, key, op, time_ns in zip(*(column.tolist() for column in columns), strict=True):
         module, name, kind = run.recording.keys.parts(key)

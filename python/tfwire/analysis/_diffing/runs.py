@@ -8,13 +8,13 @@ from typing import NamedTuple
 from tfwire._schema.columns import NULL
 from tfwire.analysis._arrays import Array, np, run_starts, summed
 from tfwire.analysis._diffing.costs import Costs
-from tfwire.analysis._diffing.recording import Recording
+from tfwire.analysis._diffing.recording import HELD_BYTES, Recording
 from tfwire.analysis._diffing.results import FEWEST_STEPS
 from tfwire.analysis._series import Series, Steps
 from tfwire.analysis._spool import Spool
 
 # About this many times are sorted at once.
-_BUCKET_TIMES = 1 << 20
+_BUCKET_TIMES = 1 << 19
 
 
 class Pace(NamedTuple):
@@ -110,10 +110,11 @@ class Run:
         self.pace, self._places = _pace(recording.steps, series)
         self.keys, count = self._find_keys()
         self.costs, steps = Costs.zeros(len(self.keys)), len(self.pace.wall_ns)
+        self.summed_ns = 0.0
         for nodes, places, times in self._buckets(count):
             if group or steps < len(series.at):
                 nodes, _, times = summed(nodes, places, times)
-            self.costs.fill(nodes, times, steps)
+            self.summed_ns += self.costs.fill(nodes, times, steps)
 
     def _pieces(self) -> Iterator[tuple[Array, Array, Array]]:
         for index, keys, times in self.recording.pieces(self.series.at):
@@ -130,7 +131,7 @@ class Run:
 
     def _buckets(self, count: int) -> Iterator[list[Array]]:
         """Each has all the times of some nodes, with their steps."""
-        buckets, spool = -(-count // _BUCKET_TIMES), Spool()
+        buckets, spool = -(-count // _BUCKET_TIMES), Spool(HELD_BYTES)
         for keys, places, times in self._pieces():
             nodes = np.searchsorted(self.keys, keys.astype(np.int32))
             homes = nodes % max(buckets, 1)
@@ -150,7 +151,7 @@ class Run:
 
     def order(self, nodes: Array) -> Array:
         """Numbers that rise about as the nodes ran."""
-        return self.recording.order(self.keys[nodes])
+        return self.recording.keys.order(self.keys[nodes])
 
     def times(self, nodes: Array) -> Array:
         """A row for each of a few nodes, with its time in every step. -1 has a row of zeros."""

@@ -44,7 +44,7 @@ class _View(NamedTuple):
 
 
 def _by_scope(run: Run, depth: int) -> _View:
-    scopes = run.recording.scopes(run.keys, depth)
+    scopes = run.recording.keys.scopes(run.keys, depth)
     grouped = Run(run.recording, run.series, lambda keys: scopes[np.searchsorted(run.keys, keys)])
     return _View(run, grouped, places_in(grouped.keys, scopes))
 
@@ -150,7 +150,7 @@ class SeriesComparison:
         old, new = self._old.run, self._new.run
 
         def shares(run: Run, nodes: Array) -> Array:
-            found: Array = run.costs.median[nodes] / (run.costs.step_ns or 1.0)
+            found: Array = run.costs.median[nodes] / (run.summed_ns or 1.0)
             return found
 
         added, removed = (np.flatnonzero(each < 0) for each in (self._earlier, self._later))
