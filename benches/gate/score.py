@@ -17,9 +17,9 @@ MOST_FALSE_ALARMS, LEAST_CAUGHT = 1 / 50, 0.95
 
 def first_cause(result: analysis.Diff) -> str:
     """What the verdict names."""
-    if result.drift_regressed:
-        return "(everything)"
-    return result.regressions[0].name if result.regressions else ""
+    if result.regressions and result.regressions[0].name in result.headline:
+        return result.regressions[0].name
+    return "(everything)" if result.drift_regressed else ""
 
 
 def main() -> int:

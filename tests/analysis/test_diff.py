@@ -148,5 +148,36 @@ def test_two_runs_within_one_source(tmp_path):
     assert "two sources" in cli(*line[:-1], status=2).err
 
 
+def profile(name):
+    return shared("profiles", f"{name}.xplane.pb.gz")
+
+
+@pytest.mark.parametrize(
+    ("after", "causes"),
+    [
+        ("again", []),
+        ("default", []),
+        ("run_ahead", []),
+        ("after", [("jit_train_step", "block_2/mlp/rank/sort")]),
+        ("input_bound", [(None, "load_batch")]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_jax_profiles(after, causes):
+    result = analysis.diff(profile("jax_cpu_before"), profile(f"jax_cpu_{after}"))
+    assert [(change.module, change.name) for change in result.regressions] == causes
+    assert result.verdict == ("regression" if causes else "no regression")
+
+
+def test_a_host_that_now_waits_for_the_same_work_is_no_regression():
+    assert not analysis.diff(profile("jax_cpu_run_ahead"), profile("jax_cpu_before")).regressed
+
+
+def test_a_slow_map_in_a_keras_profile():
+    result = analysis.diff(profile("keras_cpu_callback"), profile("keras_cpu_input_bound"))
+    assert result.regressions[0].name == "decode"
+    assert result.regressions[0].after_ns == pytest.approx(25e6, rel=0.1)
+
+
 def test_the_manual_shows_the_real_output():
     assert cli("diff", BEFORE, AFTER, status=1).out in (ROOT / "docs" / "diff.md").read_text()

@@ -81,7 +81,7 @@ def test_slow_first_steps_and_one_slow_step_pass(slow_steps):
     )
 
 
-@pytest.mark.parametrize("slow_steps", [[3, 7, 11], [2, 9], range(4, 12)], ids=["4th", "2", "late"])
+@pytest.mark.parametrize("slow_steps", [[3, 7, 11], [2, 9]], ids=["every 4th", "two"])
 @pytest.mark.parametrize("name", ["tiny0", "checkpoint"])
 def test_stalls_are_caught(name, slow_steps):
     after = run(lambda step: TIMES | {name: 30_000} if step in slow_steps else TIMES, seed=1)
@@ -92,6 +92,25 @@ def test_stalls_are_caught(name, slow_steps):
     )
     assert blamed(after, after) == []
     assert names(analysis.diff(after, run()).improvements) == ["tiny0"] * (name == "tiny0")
+
+
+def test_a_slow_down_that_begins_late_is_caught_and_is_no_stall():
+    after = run(lambda step: TIMES | {"tiny0": 30_000} if step >= 4 else TIMES)
+    assert [(c.name, c.stall_ns) for c in analysis.diff(run(), after).regressions] == [
+        ("tiny0", None)
+    ]
+
+
+@pytest.mark.parametrize(("time", "first"), [(4000, "everything"), (30_000, "big0")])
+def test_the_verdict_names_the_larger_of_drift_and_a_node(time, first):
+    result = analysis.diff(run(), run(TIMES | {"big0": time}, drift=3))
+    assert result.drift_regressed and names(result.regressions) == ["big0"]
+    assert result.headline.startswith(f"Regression: {first} ")
+
+
+def test_one_slow_step_is_stated():
+    after = run(lambda step: TIMES | {"big0": 900_000} if step == 7 else TIMES)
+    assert "slow steps make the mean" in analysis.diff(run(), after).headline
 
 
 def test_workers_that_stall_together_are_no_noise():
@@ -249,7 +268,7 @@ def test_the_verdict_is_one_line_and_json_keeps_any_name(write):
     name = '}, {"name"\x1b' + "x" * 300
     line = ["diff", write("a", run()), write("b", run(TIMES | {name: 9000}))]
     first = cli(*line, status=1).out.splitlines()[0]
-    assert len(first) <= 100 and first.isprintable() and first.endswith("a step.")
+    assert len(first) <= 100 and first.isprintable() and first.startswith("Regression")
     assert cli_json(*line, status=1)["regressions"][0]["name"] == name
 
 

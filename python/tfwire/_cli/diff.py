@@ -48,12 +48,12 @@ def _print_changes(title: str, listing: Listing) -> None:
 
 def _print_text(comparison: Comparison) -> None:
     result = comparison.result
-    # One line, however long a name is.
     headline = inert(result.headline)
-    for change in islice(result.regressions, 1):
-        name = inert(change.name)
-        headline = headline.replace(name, shortened(name, WIDTH - len(headline) + len(name)), 1)
-    print(headline)
+    for worst in islice(result.regressions, 1):
+        if len(headline) > WIDTH and worst.name in result.headline:
+            # The verdict is one line. The figures give way to the name, since the table has them.
+            headline = f"Regression in {inert(worst.name)}"
+    print(shortened(headline, WIDTH))
     for series in result.series[:_LISTED_SERIES]:
         if indent := "  " * (len(result.series) > 1):
             say(f"Series {series.name}: {series.verdict}")

@@ -9,9 +9,9 @@ from typing import Any, Literal, Unpack
 
 from tfwire._backend import primitives
 from tfwire._containers.options import one_of
+from tfwire._engine.overwriting import refuse_to_replace_a_source
 from tfwire._errors import Error
 from tfwire._sources.kinds import SourceLike
-from tfwire._writing.atomic import refuse_to_replace_a_source
 from tfwire.analysis._diffing.comparison import Comparison
 from tfwire.analysis._diffing.page import write_page
 from tfwire.analysis._diffing.recording import Keys, Recording

@@ -195,3 +195,5 @@ class Reader:
         for frame in self.frames(*(reducer.columns for reducer in reducers)):
             for reducer in reducers:
                 reducer.add(frame)
+            # A huge step must be gone before the next is read.
+            del frame

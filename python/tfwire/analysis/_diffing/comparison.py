@@ -108,13 +108,16 @@ class Comparison:
         return next(grown, None)
 
     def _reason(self, grown: PeakChange | None) -> str | None:
-        """Why the gate fails."""
+        """Why the gate fails: what cost a step the most, or else a limit that was passed."""
         regressions = self.lists["regressions"]
+        worst = next(iter(regressions), None)
         for each in self.series:
-            if each.details and each.details.excess:
-                return wording.excess(each.details.excess)
-        if len(regressions):
-            return wording.cause(next(iter(regressions)), len(regressions))
+            excess = each.details.excess if each.details else None
+            # Shares are of the time after drift, of which this much is the drift.
+            if excess and not (worst and worst.share > 1 - 1 / excess.factor):
+                return wording.excess(excess)
+        if worst:
+            return wording.cause(worst, len(regressions))
         for each in self.series:
             if each.step_regressed:
                 ratio = wording.factor(each.step_ratio or 0)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tfwire.analysis._arrays import Array, np
-from tfwire.analysis._diffing.costs import floor, total
+from tfwire.analysis._diffing.costs import floor, steady_mean, total
 from tfwire.analysis._diffing.machine import MOST_CONTENTION, TIME_SLICE_NS, Machine
 from tfwire.analysis._diffing.matching import Matches
+from tfwire.analysis._diffing.recording import HOST_OP, HOST_SPAN, WAIT, WORK
 from tfwire.analysis._diffing.results import FEWEST_STEPS
 from tfwire.analysis._diffing.runs import Run
 from tfwire.analysis._diffing.stalls import stall_cost
+from tfwire.analysis._frames import HOST, KERNEL, KINDS
 
 # With fewer steps the threshold rises in proportion.
 _STEADY_STEPS = 8
@@ -40,6 +42,13 @@ class Growth(NamedTuple):
     waiting_ns: float = 0
 
 
+def _summed_ns(run: Run) -> float:
+    """All nodes' time in a step, without what ran once, and without spans that contain them."""
+    costs, counts = run.costs, run.keys % len(KINDS) != HOST
+    steady = total(costs.usual, counts) + total(costs.mean, counts & (costs.usual == 0))
+    return steady or run.summed_ns
+
+
 class Trial:
     """Swap the runs to find what improved. Each needs `FEWEST_STEPS`."""
 
@@ -49,7 +58,7 @@ class Trial:
         self._old, self._new = machine.old, machine.new
         # A node that only missed a general speed-up is not guilty.
         scale = max(machine.drift.typical, 1.0) if machine.drift else 1.0
-        self.total_ns = scale * before.summed_ns or 1.0
+        self.total_ns = scale * _summed_ns(before) or 1.0
         self._step_ns = scale * before.pace.step_ns or self.total_ns
 
         caution = max(_STEADY_STEPS / min(len(run.pace.wall_ns) for run in (before, after)), 1)
@@ -72,7 +81,9 @@ class Trial:
             if len(guilty := np.flatnonzero(is_guilty)):
                 is_guilty[excused(guilty, growth)] = False
         guilty = np.flatnonzero(is_guilty)
-        found = Growth(guilty, growth[guilty], np.isin(guilty, stalled))
+        # What slows most steps is no stall.
+        moved = self._new.usual[guilty] - self._old.usual[guilty] > growth[guilty] / 2
+        found = Growth(guilty, growth[guilty], np.isin(guilty, stalled) & ~moved)
         if not self._after.recording.is_whole:
             return found
         between_ns, between_stalls = self._between_steps()
@@ -145,14 +156,31 @@ class Trial:
         return excused
 
     def _waits(self, guilty: Array, growth: Array) -> Array:
-        """A wait is guilty only of a longer step that no work explains."""
-        waits: Array = guilty[self._matches.waits[guilty]]
-        explained = total(growth[guilty]) - total(growth[waits])
-        if len(waits) == len(guilty) and not self._matches.on_device.any():
-            return waits[:0]
-        was, now = (float(np.mean(run.pace.wall_ns[1:])) for run in (self._before, self._after))
-        excused: Array = waits[now - was - explained < np.maximum(growth[waits] / 2, explained)]
+        """What may be waiting is guilty only of a longer step that nothing likelier explains."""
+        roles = self._matches.roles[guilty]
+        # Among a graph's ops alone, a transfer that grew is a node like any other.
+        if not roles.any() or (roles.all() and not self._has_spans_or_kernels()):
+            return guilty[:0]
+        was, now = (steady_mean(run.pace.wall_ns) for run in (self._before, self._after))
+        # Work that grew too little to be guilty, or with the machine, is waited for all the same.
+        is_innocent = ~self._matches.waits
+        is_innocent[guilty] = False
+        usual_work = total(self._old.mean, ~self._matches.waits)
+        more_work = total(self._new.mean - self._old.mean, is_innocent)
+        explained = total(growth[guilty[roles == WORK]]) + more_work * was / max(usual_work, was, 1)
+        is_excused = np.zeros(len(guilty), bool)
+        for role in (HOST_OP, HOST_SPAN, WAIT):
+            own = roles == role
+            least = growth[guilty[own]] / 2
+            if role == WAIT:
+                least = np.maximum(least, max(explained, was * self.machine.unrest))
+            is_excused[own] = now - was - explained < least
+            explained += total(growth[guilty[own & ~is_excused]])
+        excused: Array = guilty[is_excused]
         return excused
+
+    def _has_spans_or_kernels(self) -> bool:
+        return bool(np.isin(self._after.keys % len(KINDS), (HOST, KERNEL)).any())
 
     def _victims(self, guilty: Array, growth: Array) -> Array:
         grown, was = growth[guilty], self._old.usual[guilty]
@@ -171,7 +199,7 @@ class Trial:
         was, untraced = old.usual_between_ns, max(old.untraced, new.untraced)
         if old.has_long_pauses:
             # If they are steps, they grow as the others do.
-            step_ratio = float(np.mean(new.wall_ns[1:]) / (np.mean(old.wall_ns[1:]) or np.inf))
+            step_ratio = steady_mean(new.wall_ns) / (steady_mean(old.wall_ns) or np.inf)
             scale = max(scale * self.machine.contention, step_ratio)
         elif new.has_long_pauses and not new.is_numbered:
             return 0, False
@@ -191,7 +219,10 @@ class Trial:
 
     def _waiting(self) -> float:
         """How much longer a step takes for the same work, as when less of it runs in parallel."""
-        was, now = (total(run.costs.mean) for run in (self._before, self._after))
+        was, now = (
+            total(run.costs.mean, run.keys % len(KINDS) != HOST)
+            for run in (self._before, self._after)
+        )
         expected = float(np.quantile(self._before.pace.wall_ns, 0.75)) * max(now / (was or 1), 1)
         # Rivals for the cores take parallelism away too.
         expected *= min(1 + 2 * self.machine.unrest, MOST_CONTENTION)

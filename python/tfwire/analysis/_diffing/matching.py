@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfwire.analysis._arrays import Array, np
 from tfwire.analysis._diffing import renames
+from tfwire.analysis._diffing.recording import WORK
 from tfwire.analysis._diffing.runs import Run, places_in
 from tfwire.analysis._frames import KERNEL, KINDS
 from tfwire.analysis._series import Series
@@ -57,19 +58,30 @@ class Matches(NamedTuple):
     earlier: Array
     is_new: Array
     on_device: Array
-    waits: Array
+    roles: Array
 
     @classmethod
     def of(cls, run: Run, earlier: Array, is_new: Array) -> Matches:
         on_device = run.keys % len(KINDS) == KERNEL
-        return cls(earlier, is_new, on_device, run.recording.keys.waits(run.keys))
+        return cls(earlier, is_new, on_device, run.recording.keys.roles(run.keys))
+
+    @property
+    def waits(self) -> Array:
+        """Which nodes may grow with other work."""
+        waits: Array = self.roles != WORK
+        return waits
 
 
 def _orphans(run: Run, nodes: Array) -> list[renames.Orphan]:
     order = run.order(nodes)
     kept = np.lexsort((order, -run.costs.mean[nodes]))[:_MOST_RENAMES]
     nodes = nodes[kept[np.argsort(order[kept], kind="stable")]]
-    columns = (nodes, run.keys[nodes], run.recording.keys.ops(run.keys[nodes]), run.costs.floor[nodes])
+    columns = (
+        nodes,
+        run.keys[nodes],
+        run.recording.keys.ops(run.keys[nodes]),
+        run.costs.floor[nodes],
+    )
     orphans = []
     for node, key, op, time_ns in zip(*(column.tolist() for column in columns), strict=True):
         module, name, kind = run.recording.keys.parts(key)

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 # A comparison has several spools at once, and a huge step is worked on a piece at a time.
 HELD_BYTES, _PIECE_ROWS = 16 << 20, 1 << 16
 _FEW_PIECES = 64
+# How likely a node is to be only waiting for others. A span on the host may wait, or run beside
+# the step, and one with no op may be the runtime's wrapper of one with.
+WORK, HOST_OP, HOST_SPAN, WAIT = range(4)
+_WAITING_CATEGORIES = ("wait", "step", "launch", "collective")
 
 
 class Keys:
@@ -34,6 +38,10 @@ class Keys:
         # For each id, its op and the number of its last row.
         self._ops, self._places = np.zeros(0, np.int32), np.zeros(0, np.uint32)
         self._rows = 0
+        # For each id, its role off the host and on it.
+        self._roles = np.zeros(0, np.int8)
+        self._is_waiting_op = ById(lambda id: naming.is_wait(names[id]))
+        self._waiting_categories = names.intern(list(_WAITING_CATEGORIES))
 
     def _id(self, module: str | None, name: str) -> int:
         (id,) = self.names.intern([f"{module}\0{name}" if module else name])
@@ -41,16 +49,33 @@ class Keys:
             self._pairs[id] = module, name
         return id
 
+    def _compiled(self, module: int, name: int) -> int:
+        """A compiled op goes by its scope path, without the transforms that were applied to it."""
+        if not module:
+            return name
+        path, is_backward = naming.folded(self.names[name] or "")
+        return self._id(self.names[module], path + " (backward)" * is_backward)
+
+    def _note_roles(self, ids: Array, rows: Columns) -> None:
+        on_host = rows["kind"] == HOST
+        waits = np.isin(rows["category"], self._waiting_categories) & (rows["kind"] != DISPATCH)
+        waits |= self._is_waiting_op(rows["op"]) > 0
+        if waits.any() or on_host.any():
+            self._roles = grown(self._roles, 2 * int(ids.max()) + 2)
+            roles = np.where(waits, WAIT, on_host * np.where(rows["op"], HOST_OP, HOST_SPAN))
+            self._roles[2 * ids + on_host] = roles
+
     def of(self, rows: Columns) -> Array:
         """The key of each row, of which there is at least one."""
         ids = rows["name"]
         if rows["module"].any():
             pairs, places = np.unique(rows["module"] << 32 | ids, return_inverse=True)
             texts = (divmod(pair, 1 << 32) for pair in pairs.tolist())
-            ids = np.array([self._id(self.names[m], self.names[n] or "") for m, n in texts])[places]
+            ids = np.array([self._compiled(*pair) for pair in texts])[places]
         self._ops, self._places = (grown(a, int(ids.max()) + 1) for a in (self._ops, self._places))
         self._ops[ids], self._places[ids] = rows["op"], self._rows + np.arange(len(ids))
         self._rows += len(ids)
+        self._note_roles(ids, rows)
         keys: Array = ids * len(KINDS) + rows["kind"]
         return keys
 
@@ -80,11 +105,12 @@ class Keys:
         """Numbers that rise as the nodes' rows do, which is about the order in which they ran."""
         return self._places.take(keys // len(KINDS))
 
-    def waits(self, keys: Array) -> Array:
-        """Which nodes end only when other work does."""
-        is_waiting = ById(lambda id: naming.is_wait(self.names[id]))(self.ops(keys))
-        waits: Array = np.isin(keys % len(KINDS), (DISPATCH, TRANSFER, HOST)) | (is_waiting > 0)
-        return waits
+    def roles(self, keys: Array) -> Array:
+        """From `WORK` to `WAIT`."""
+        ids, kinds = np.divmod(keys, len(KINDS))
+        roles: Array = grown(self._roles, 2 * len(self.names)).take(2 * ids + (kinds == HOST))
+        roles[(kinds == DISPATCH) | (kinds == TRANSFER)] = WAIT
+        return roles
 
 
 class Recording:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tfwire._schema.columns import NULL
 from tfwire.analysis._arrays import Array, np, run_starts, summed
-from tfwire.analysis._diffing.costs import Costs
+from tfwire.analysis._diffing.costs import Costs, steady_mean
 from tfwire.analysis._diffing.recording import HELD_BYTES, Recording
 from tfwire.analysis._diffing.results import FEWEST_STEPS
 from tfwire.analysis._series import Series, Steps
@@ -80,7 +80,7 @@ def _pace(steps: Steps, series: Series) -> tuple[Pace, Array]:
     counts, unseen = counts[is_next].astype(float), unseen[is_next]
     if not len(counts):
         return Pace(wall, np.zeros(0)), places
-    between = (unseen - (counts - 1) * wall[1:].mean()) / counts
+    between = (unseen - (counts - 1) * steady_mean(wall)) / counts
     is_numbered = steps.names[int(steps.rule[series.at[0]])] != "record"
     return Pace(wall, between, 1 - 1 / float(np.median(counts)), is_numbered), places
 

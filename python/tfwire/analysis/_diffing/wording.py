@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tfwire.analysis._diffing.series_diff import Excess
 
 # A smaller factor is not worth a sentence.
-_NOTABLE, _NOTABLE_PERIOD = 1.1, 1.5
+_NOTABLE, _STRIKING = 1.1, 1.5
 TITLES = {
     "regressions": "regressed",
     "improvements": "improved",
@@ -68,17 +68,20 @@ def _slowdowns(series: SeriesDiff) -> str:
 
 def all_clear(series: SeriesDiff, is_whole: bool) -> str:
     """No regression, with any slow-down that was allowed for."""
-    step, period = (
+    step, mean, period = (
         now / was if was and now else 1
         for was, now in (
             (series.before_step_ns, series.after_step_ns),
+            (series.before_mean_ns, series.after_mean_ns),
             (series.before_period_ns, series.after_period_ns),
         )
     )
-    if is_whole and period >= _NOTABLE_PERIOD * max(step, 1):
+    if is_whole and period >= _STRIKING * max(step, 1):
         return f"No regression within steps, but traced steps are {factor(period)} as far apart."
     if slower := _slowdowns(series):
         return f"No regression, but {slower}."
+    if is_whole and mean >= _STRIKING * max(step, 1):
+        return f"No regression, but a few slow steps make the mean {factor(mean)} as long."
     if is_whole and step >= _NOTABLE:
         return f"No regression: a step is {factor(step)} as long, but no node stands out."
     return "No regression."
