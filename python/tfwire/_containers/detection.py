@@ -161,11 +161,15 @@ class _Detector:
         format = documents.format_in_a_log(self._head)
         return format and Layout(format, documents.message_of(self._head) or self._messages[0])
 
+    def _may_be_profile(self) -> bool:
+        return profile.is_named_as_one(self._source) and self._head[0] in profile.FIRST_TAGS
+
     def _unframed(self) -> Layout:
         if layout := self._plain_delimited():
             return layout
         self._look(_HEAD_BYTES)
-        if profile.begins(self._head):
+        is_cut_profile = self._is_whole and len(self._head) < 16 and self._may_be_profile()
+        if is_cut_profile or profile.begins(self._head):
             return _PROFILE
         if seems := profile.unreadable_kind(self._head):
             raise strangers.refusal(self._source, seems)
@@ -188,7 +192,7 @@ class _Detector:
         if is_trace and (evidence.is_flawless or is_cut):
             return layout
         # Its start is damaged, or it has no plane that is known.
-        if profile.is_named_as_one(self._source) and self._head[0] in profile.FIRST_TAGS:
+        if self._may_be_profile():
             return _PROFILE
         text = None if evidence.is_flawless else strangers.as_text(self._head)
         if (is_short or not (text or evidence.is_flawless)) and (found := self._damaged_tfrecord()):

@@ -16,11 +16,10 @@ _VARINT = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 _PLANE_NAME = rb"(?:/host:|/device:|/custom:|Task Environment|#Chip|Host CPUs)"
 # A plane, with an optional id and then its name.
 _FIRST_PLANE = re.compile(rb"\n%b(?:\x08%b)?\x12[\x01-\x7f]%b" % (_VARINT, _VARINT, _PLANE_NAME))
-# Decoding as UTF-8 turns the bytes of a length into U+FFFD, and a copy as text changes line ends.
-_AS_TEXT = re.compile(
-    rb"(?:\r\n|\r?\n(?:[\xc2-\xdf][\x80-\xbf]){0,2}\xef\xbf\xbd).{0,48}?\x12.{1,2}" + _PLANE_NAME,
-    re.DOTALL,
-)
+# The same, where a conversion as text may have changed the bytes before the name.
+_NEAR_PLANE = re.compile(rb"\r?\n.{1,48}?\x12.{1,2}" + _PLANE_NAME, re.DOTALL)
+# A few small numbers can be UTF-8 by chance.
+_LEAST_WIDENED_BYTES = 64
 _RIEGELI = bytes.fromhex("83af70d10d884a3f")
 _NAME = re.compile(r"(?:\A|[/\\])(?!\._)[^/\\]*\.xplane\.(?:pb|riegeli)(?:\.(?:gz|zst|zlib))?\Z")
 _EMPTY = (
@@ -35,8 +34,12 @@ def is_named_as_one(source: str) -> bool:
 
 
 def _is_converted(head: bytes) -> bool:
-    # A true length can look like one U+FFFD.
-    return bool(_AS_TEXT.match(head)) and (head[0] == 0x0D or head.count(b"\xef\xbf\xbd") > 2)
+    """Whether a profile's line ends were changed, or it was saved as UTF-8, which it never is."""
+    if not _NEAR_PLANE.match(head):
+        return False
+    text = head.decode(errors="ignore")
+    is_utf8 = len(text.encode()) >= len(head) - 3
+    return head[0] == 0x0D or (is_utf8 and len(head) - len(text) > _LEAST_WIDENED_BYTES)
 
 
 def begins(head: bytes) -> bool:

@@ -8,6 +8,7 @@ told by their order, and only where the counts leave no doubt.
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -15,6 +16,9 @@ from typing import NamedTuple
 
 from tfwire._formats.profile.programs import Instruction, Program
 
+# A command buffer's name, and the graph's id.
+Graph = tuple[str, int | None]
+_IN_DOUBT = -2
 _NOT_IN_SYMBOLS = re.compile(r"[^A-Za-z0-9_]")
 COLLECTIVE_KERNEL = re.compile(r"(?:void )?[nr]ccl")
 COLLECTIVE_OP = re.compile(
@@ -28,43 +32,44 @@ class Kernel(NamedTuple):
     first_start: int
     variant: int
     name: str
-    # The command buffer's name, and the graph's id.
-    graph: tuple[str, int | None]
+    graph: Graph
+
+
+def _by_graph(kernels: Iterable[Kernel]) -> dict[Graph, list[Kernel]]:
+    found = defaultdict(list)
+    for kernel in kernels:
+        found[kernel.graph].append(kernel)
+    return found
+
+
+def _among(like: list[Kernel], places: list[int]) -> list[int]:
+    """The place of each of some kernels of one name, given those of the instructions they serve."""
+    if len(places) in (1, len(like)):
+        return (places * len(like))[: len(like)]
+    # Each device has graphs of its own, which repeat those that ran first.
+    graphs = _by_graph(like)
+    firsts = {graph[0]: graphs[graph] for graph in reversed(graphs)}
+    order = sorted(kernel for first in firsts.values() for kernel in first)
+    if len(order) != len(places) or any(len(firsts[g[0]]) != len(k) for g, k in graphs.items()):
+        return [_IN_DOUBT] * len(like)
+    found = dict(zip(order, places, strict=True))
+    for graph, kernels in graphs.items():
+        found.update(zip(kernels, [found[first] for first in firsts[graph[0]]], strict=True))
+    return [found[kernel] for kernel in like]
 
 
 def _by_name(kernels: Sequence[Kernel], schedule: Sequence[Instruction]) -> dict[int, int]:
-    """The position in the schedule of each variant that is named after an instruction."""
-    places: dict[str, list[int]] = defaultdict(list)
+    """The place in the schedule of each variant that is named after an instruction."""
+    places, alike = defaultdict(list), defaultdict(list)
     for place, instruction in enumerate(schedule):
         places[_NOT_IN_SYMBOLS.sub("_", instruction.twin or instruction.name)].append(place)
-    alike: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in kernels:
         alike[kernel.name.removesuffix(".kd")].append(kernel)
-    found = {}
-    for name, like in alike.items():
-        own = places.get(name, [])
-        if len(own) == 1:
-            found.update({kernel.variant: own[0] for kernel in like})
-            continue
-        # Each device has graphs of its own, which repeat the first device's.
-        first_graphs = {kernel.graph[0]: kernel.graph for kernel in reversed(like)}
-        runs: dict[tuple[str, int | None], list[Kernel]] = defaultdict(list)
-        for kernel in like:
-            runs[kernel.graph].append(kernel)
-        first = [kernel for kernel in like if kernel.graph == first_graphs[kernel.graph[0]]]
-        if len(like) == len(own):
-            found.update({kernel.variant: place for kernel, place in zip(like, own, strict=True)})
-        elif len(first) == len(own):
-            found.update({kernel.variant: place for kernel, place in zip(first, own, strict=True)})
-            for (buffer, _), run in runs.items():
-                model = runs[first_graphs[buffer]]
-                if len(run) == len(model):
-                    found.update(
-                        {k.variant: found[m.variant] for k, m in zip(run, model, strict=True)}
-                    )
-        else:
-            found.update({kernel.variant: -1 for kernel in like if own})
-    return found
+    return {
+        kernel.variant: place
+        for name in alike.keys() & places.keys()
+        for kernel, place in zip(alike[name], _among(alike[name], places[name]), strict=True)
+    }
 
 
 def _is_library_call(instruction: Instruction) -> bool:
@@ -74,21 +79,29 @@ def _is_library_call(instruction: Instruction) -> bool:
 
 
 def _by_order(
-    kernels: Sequence[Kernel], schedule: Sequence[Instruction], known: dict[int, int]
+    kernels: Sequence[Kernel],
+    schedule: Sequence[Instruction],
+    known: dict[int, int],
+    taken: list[int],
 ) -> Iterable[tuple[int, int]]:
-    """Matches each run of library kernels with the library calls between its neighbours."""
+    """Matches each run of a graph's library kernels with the library calls between its neighbours.
+
+    At an end of the graph, the neighbour is the nearest place that another graph has `taken`.
+    """
     runs = [list(run) for _, run in groupby(kernels, lambda kernel: kernel.variant in known)]
     for index, run in enumerate(runs):
         if run[0].variant in known:
             continue
         before = known[runs[index - 1][-1].variant] if index else None
         after = known[runs[index + 1][0].variant] if index + 1 < len(runs) else None
-        if -1 in (before, after):
+        if _IN_DOUBT in (before, after):
             continue
-        between = range(
-            0 if before is None else before + 1, len(schedule) if after is None else after
-        )
-        calls = [place for place in between if _is_library_call(schedule[place])]
+        if before is None:
+            before = -1 if after is None else taken[bisect_left(taken, after) - 1]
+            after = len(schedule) if after is None else after
+        elif after is None:
+            after = taken[bisect_right(taken, before)]
+        calls = [place for place in range(before + 1, after) if _is_library_call(schedule[place])]
         for is_collective in (False, True):
             own = [k.variant for k in run if bool(COLLECTIVE_KERNEL.match(k.name)) == is_collective]
             places = [p for p in calls if (schedule[p].opcode != "custom-call") == is_collective]
@@ -97,20 +110,26 @@ def _by_order(
                 yield from zip(own, places * len(own), strict=False)
 
 
-def recover(program: Program, kernels: Sequence[Kernel]) -> dict[int, Instruction]:
-    """The instruction of each variant among one program's graph kernels that can be told."""
+def recover(
+    program: Program, kernels: Sequence[Kernel], elsewhere: set[str]
+) -> dict[int, Instruction]:
+    """The instruction of each variant of a program's graph kernels that can be told.
+
+    `elsewhere` names the instructions that were seen to run outside a graph.
+    """
     scopes: dict[str, list[Kernel]] = defaultdict(list)
     for kernel in sorted(kernels):
         # Older compilers make a command buffer a call, which narrows the search.
-        scopes[kernel.graph[0] if program.instruction(kernel.graph[0]) else ""].append(kernel)
+        call = program.instruction(kernel.graph[0])
+        scopes[call.name if call and call.called else ""].append(kernel)
     found = {}
     for buffer, members in scopes.items():
         schedule = program.in_order(program.instruction(buffer) if buffer else None)
-        places = _by_name(members, schedule)
-        graphs: dict[tuple[str, int | None], list[Kernel]] = defaultdict(list)
-        for kernel in members:
-            graphs[kernel.graph].append(kernel)
-        for graph in graphs.values():
-            places.update(list(_by_order(graph, schedule, places)))
-        found.update({variant: schedule[at] for variant, at in places.items() if at >= 0})
+        schedule = [instruction for instruction in schedule if instruction.name not in elsewhere]
+        named = _by_name(members, schedule)
+        taken = sorted({-1, len(schedule), *named.values()} - {_IN_DOUBT})
+        places = dict(named)
+        for graph in _by_graph(members).values():
+            places.update(_by_order(graph, schedule, named, taken))
+        found.update({variant: schedule[at] for variant, at in places.items() if at != _IN_DOUBT})
     return found

@@ -175,10 +175,14 @@ def _inferred(
         if shape.role & role.IN_GRAPH and (program := programs.of(shape)[1]):
             graph = shape.text("hlo_op"), shape.integer("cuda_graph_id")
             kernels[program].append(graphs.Kernel(variant[6], index, shape.name, graph))
+    elsewhere = defaultdict(set)
+    for shape in shapes if kernels else ():
+        if shape.line == Line.STREAM and not shape.role & role.IN_GRAPH:
+            elsewhere[programs.of(shape)[1]].add(shape.text("hlo_op"))
     return {
         index: instruction
         for program, members in kernels.items()
-        for index, instruction in graphs.recover(program, members).items()
+        for index, instruction in graphs.recover(program, members, elsewhere[program]).items()
     }
 
 

@@ -60,7 +60,9 @@ def _by_function(
 ) -> dict[str, list[Span]]:
     calls: dict[int, list[Span]] = defaultdict(list)
     for call in select(profile, shapes, lambda shape: shape.role & role.CALL):
-        calls[call[3]].append(call)
+        # The calls inside another are its tracing, and launch nothing.
+        if not calls[call[3]] or calls[call[3]][-1][1] <= call[0]:
+            calls[call[3]].append(call)
     names = {n: function_of(shapes[n]) for n in positions(shapes, lambda s: s.role & role.CALL)}
     found = defaultdict(list)
     for launch in launches:
@@ -88,7 +90,8 @@ def cpu_runs(profile: Profile, shapes: Sequence[Shape]) -> list[Cause]:
     launches = select(profile, shapes, lambda s: s.is_on_host and s.name.endswith(_LAUNCHES))
     functions = _by_function(profile, shapes, launches) if runs else {}
     causes: list[Cause] = list(stated.items())
-    for module in runs.keys() & functions.keys():
+    # A launch outside every call could be any module's.
+    for module in sorted(runs.keys() & functions.keys()) if "" not in functions else ():
         causes += _in_order(runs.pop(module), functions.pop(module))
     # A function and its module can have unlike names.
     if functions and runs:
