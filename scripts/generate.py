@@ -158,6 +158,7 @@ def message_stub(message: Any) -> list[str]:
     keywords = ", ".join(parameters)
     enums = enum_stubs(message.enum_types)
     aliases = [f"{n.name}: _t.TypeAlias = {path}.{n.name}.Builder" for n in message.nested_types]
+    aliases += [f"{field.name.upper()}_FIELD_NUMBER: _b.int" for field in message.fields]
     builder = [*enums, *aliases, f"def __init__(self, *, {keywords}) -> None: ...", *mutable]
     body = [
         *enums,

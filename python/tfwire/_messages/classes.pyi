@@ -11,6 +11,12 @@ from tfwire._messages import classes as _m
 @_t.final
 class AllocationDescription(_Message):
     class Builder(_Builder[_m.AllocationDescription]):
+        REQUESTED_BYTES_FIELD_NUMBER: _b.int
+        ALLOCATED_BYTES_FIELD_NUMBER: _b.int
+        ALLOCATOR_NAME_FIELD_NUMBER: _b.int
+        ALLOCATION_ID_FIELD_NUMBER: _b.int
+        HAS_SINGLE_REFERENCE_FIELD_NUMBER: _b.int
+        PTR_FIELD_NUMBER: _b.int
         def __init__(self, *, requested_bytes: _b.int | None = ..., allocated_bytes: _b.int | None = ..., allocator_name: _b.str | _b.bytes | None = ..., allocation_id: _b.int | None = ..., has_single_reference: _b.bool | None = ..., ptr: _b.int | None = ...) -> None: ...
         @_b.property
         def requested_bytes(self) -> _b.int: ...
@@ -57,6 +63,8 @@ class TensorShapeProto(_Message):
     @_t.final
     class Dim(_Message):
         class Builder(_Builder[_m.TensorShapeProto.Dim]):
+            SIZE_FIELD_NUMBER: _b.int
+            NAME_FIELD_NUMBER: _b.int
             def __init__(self, *, size: _b.int | None = ..., name: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def size(self) -> _b.int: ...
@@ -75,6 +83,8 @@ class TensorShapeProto(_Message):
         def name(self) -> _b.str: ...
     class Builder(_Builder[_m.TensorShapeProto]):
         Dim: _t.TypeAlias = _m.TensorShapeProto.Dim.Builder
+        DIM_FIELD_NUMBER: _b.int
+        UNKNOWN_RANK_FIELD_NUMBER: _b.int
         def __init__(self, *, dim: _t.Iterable[_m.TensorShapeProto.Dim.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., unknown_rank: _b.bool | None = ...) -> None: ...
         @_b.property
         def dim(self) -> _f.MessageList[_m.TensorShapeProto.Dim.Builder]: ...
@@ -229,6 +239,7 @@ DT_FLOAT4_E2M1FN_REF: _t.Final = 133
 @_t.final
 class SerializedDType(_Message):
     class Builder(_Builder[_m.SerializedDType]):
+        DATATYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, datatype: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def datatype(self) -> _b.int: ...
@@ -245,6 +256,8 @@ class ResourceHandleProto(_Message):
     @_t.final
     class DtypeAndShape(_Message):
         class Builder(_Builder[_m.ResourceHandleProto.DtypeAndShape]):
+            DTYPE_FIELD_NUMBER: _b.int
+            SHAPE_FIELD_NUMBER: _b.int
             def __init__(self, *, dtype: _b.int | _b.str | None = ..., shape: _m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def dtype(self) -> _b.int: ...
@@ -261,6 +274,12 @@ class ResourceHandleProto(_Message):
         def shape(self) -> _m.TensorShapeProto: ...
     class Builder(_Builder[_m.ResourceHandleProto]):
         DtypeAndShape: _t.TypeAlias = _m.ResourceHandleProto.DtypeAndShape.Builder
+        DEVICE_FIELD_NUMBER: _b.int
+        CONTAINER_FIELD_NUMBER: _b.int
+        NAME_FIELD_NUMBER: _b.int
+        HASH_CODE_FIELD_NUMBER: _b.int
+        MAYBE_TYPE_NAME_FIELD_NUMBER: _b.int
+        DTYPES_AND_SHAPES_FIELD_NUMBER: _b.int
         def __init__(self, *, device: _b.str | _b.bytes | None = ..., container: _b.str | _b.bytes | None = ..., name: _b.str | _b.bytes | None = ..., hash_code: _b.int | None = ..., maybe_type_name: _b.str | _b.bytes | None = ..., dtypes_and_shapes: _t.Iterable[_m.ResourceHandleProto.DtypeAndShape.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def device(self) -> _b.str: ...
@@ -303,6 +322,24 @@ class ResourceHandleProto(_Message):
 @_t.final
 class TensorProto(_Message):
     class Builder(_Builder[_m.TensorProto]):
+        DTYPE_FIELD_NUMBER: _b.int
+        TENSOR_SHAPE_FIELD_NUMBER: _b.int
+        VERSION_NUMBER_FIELD_NUMBER: _b.int
+        TENSOR_CONTENT_FIELD_NUMBER: _b.int
+        HALF_VAL_FIELD_NUMBER: _b.int
+        FLOAT_VAL_FIELD_NUMBER: _b.int
+        DOUBLE_VAL_FIELD_NUMBER: _b.int
+        INT_VAL_FIELD_NUMBER: _b.int
+        STRING_VAL_FIELD_NUMBER: _b.int
+        SCOMPLEX_VAL_FIELD_NUMBER: _b.int
+        INT64_VAL_FIELD_NUMBER: _b.int
+        BOOL_VAL_FIELD_NUMBER: _b.int
+        DCOMPLEX_VAL_FIELD_NUMBER: _b.int
+        RESOURCE_HANDLE_VAL_FIELD_NUMBER: _b.int
+        VARIANT_VAL_FIELD_NUMBER: _b.int
+        UINT32_VAL_FIELD_NUMBER: _b.int
+        UINT64_VAL_FIELD_NUMBER: _b.int
+        FLOAT8_VAL_FIELD_NUMBER: _b.int
         def __init__(self, *, dtype: _b.int | _b.str | None = ..., tensor_shape: _m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., version_number: _b.int | None = ..., tensor_content: _b.bytes | None = ..., half_val: _t.Iterable[_b.int] | None = ..., float_val: _t.Iterable[_b.float] | None = ..., double_val: _t.Iterable[_b.float] | None = ..., int_val: _t.Iterable[_b.int] | None = ..., string_val: _t.Iterable[_b.bytes] | None = ..., scomplex_val: _t.Iterable[_b.float] | None = ..., int64_val: _t.Iterable[_b.int] | None = ..., bool_val: _t.Iterable[_b.bool] | None = ..., dcomplex_val: _t.Iterable[_b.float] | None = ..., resource_handle_val: _t.Iterable[_m.ResourceHandleProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., variant_val: _t.Iterable[_m.VariantTensorDataProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., uint32_val: _t.Iterable[_b.int] | None = ..., uint64_val: _t.Iterable[_b.int] | None = ..., float8_val: _b.bytes | None = ...) -> None: ...
         @_b.property
         def dtype(self) -> _b.int: ...
@@ -391,6 +428,9 @@ class TensorProto(_Message):
 @_t.final
 class VariantTensorDataProto(_Message):
     class Builder(_Builder[_m.VariantTensorDataProto]):
+        TYPE_NAME_FIELD_NUMBER: _b.int
+        METADATA_FIELD_NUMBER: _b.int
+        TENSORS_FIELD_NUMBER: _b.int
         def __init__(self, *, type_name: _b.str | _b.bytes | None = ..., metadata: _b.bytes | None = ..., tensors: _t.Iterable[_m.TensorProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def type_name(self) -> _b.str: ...
@@ -417,6 +457,14 @@ class AttrValue(_Message):
     @_t.final
     class ListValue(_Message):
         class Builder(_Builder[_m.AttrValue.ListValue]):
+            S_FIELD_NUMBER: _b.int
+            I_FIELD_NUMBER: _b.int
+            F_FIELD_NUMBER: _b.int
+            B_FIELD_NUMBER: _b.int
+            TYPE_FIELD_NUMBER: _b.int
+            SHAPE_FIELD_NUMBER: _b.int
+            TENSOR_FIELD_NUMBER: _b.int
+            FUNC_FIELD_NUMBER: _b.int
             def __init__(self, *, s: _t.Iterable[_b.bytes] | None = ..., i: _t.Iterable[_b.int] | None = ..., f: _t.Iterable[_b.float] | None = ..., b: _t.Iterable[_b.bool] | None = ..., type: _t.Iterable[_b.int | _b.str] | None = ..., shape: _t.Iterable[_m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., tensor: _t.Iterable[_m.TensorProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., func: _t.Iterable[_m.NameAttrList.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
             @_b.property
             def s(self) -> _f.ScalarList[_b.bytes]: ...
@@ -455,6 +503,16 @@ class AttrValue(_Message):
         def func(self) -> _t.Sequence[_m.NameAttrList]: ...
     class Builder(_Builder[_m.AttrValue]):
         ListValue: _t.TypeAlias = _m.AttrValue.ListValue.Builder
+        S_FIELD_NUMBER: _b.int
+        I_FIELD_NUMBER: _b.int
+        F_FIELD_NUMBER: _b.int
+        B_FIELD_NUMBER: _b.int
+        TYPE_FIELD_NUMBER: _b.int
+        SHAPE_FIELD_NUMBER: _b.int
+        TENSOR_FIELD_NUMBER: _b.int
+        LIST_FIELD_NUMBER: _b.int
+        FUNC_FIELD_NUMBER: _b.int
+        PLACEHOLDER_FIELD_NUMBER: _b.int
         def __init__(self, *, s: _b.bytes | None = ..., i: _b.int | None = ..., f: _b.float | None = ..., b: _b.bool | None = ..., type: _b.int | _b.str | None = ..., shape: _m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., tensor: _m.TensorProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., list: _m.AttrValue.ListValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., func: _m.NameAttrList.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., placeholder: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def s(self) -> _b.bytes: ...
@@ -517,6 +575,8 @@ class NameAttrList(_Message):
     @_t.final
     class AttrEntry(_Message):
         class Builder(_Builder[_m.NameAttrList.AttrEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -533,6 +593,8 @@ class NameAttrList(_Message):
         def value(self) -> _m.AttrValue: ...
     class Builder(_Builder[_m.NameAttrList]):
         AttrEntry: _t.TypeAlias = _m.NameAttrList.AttrEntry.Builder
+        NAME_FIELD_NUMBER: _b.int
+        ATTR_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., attr: _t.Mapping[_b.str, _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -553,6 +615,8 @@ class JobDef(_Message):
     @_t.final
     class TasksEntry(_Message):
         class Builder(_Builder[_m.JobDef.TasksEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -571,6 +635,8 @@ class JobDef(_Message):
         def value(self) -> _b.str: ...
     class Builder(_Builder[_m.JobDef]):
         TasksEntry: _t.TypeAlias = _m.JobDef.TasksEntry.Builder
+        NAME_FIELD_NUMBER: _b.int
+        TASKS_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., tasks: _t.Mapping[_b.int, _b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -589,6 +655,7 @@ class JobDef(_Message):
 @_t.final
 class ClusterDef(_Message):
     class Builder(_Builder[_m.ClusterDef]):
+        JOB_FIELD_NUMBER: _b.int
         def __init__(self, *, job: _t.Iterable[_m.JobDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def job(self) -> _f.MessageList[_m.JobDef.Builder]: ...
@@ -601,6 +668,8 @@ class ClusterDef(_Message):
 @_t.final
 class CoordinatedJob(_Message):
     class Builder(_Builder[_m.CoordinatedJob]):
+        NAME_FIELD_NUMBER: _b.int
+        NUM_TASKS_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., num_tasks: _b.int | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -621,6 +690,19 @@ class CoordinatedJob(_Message):
 @_t.final
 class CoordinationServiceConfig(_Message):
     class Builder(_Builder[_m.CoordinationServiceConfig]):
+        SERVICE_TYPE_FIELD_NUMBER: _b.int
+        SERVICE_LEADER_FIELD_NUMBER: _b.int
+        ENABLE_HEALTH_CHECK_FIELD_NUMBER: _b.int
+        CLUSTER_REGISTER_TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        CLUSTER_REGISTER_WITH_BARRIER_FIELD_NUMBER: _b.int
+        HEARTBEAT_TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        COORDINATED_JOB_LIST_FIELD_NUMBER: _b.int
+        SHUTDOWN_BARRIER_TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        AGENT_DESTRUCTION_WITHOUT_SHUTDOWN_FIELD_NUMBER: _b.int
+        RECOVERABLE_JOBS_FIELD_NUMBER: _b.int
+        ALLOW_NEW_INCARNATION_TO_RECONNECT_FIELD_NUMBER: _b.int
+        FORCE_DISABLE_FIELD_NUMBER: _b.int
+        POLL_FOR_ERROR_FROM_SERVICE_AT_STARTUP_FIELD_NUMBER: _b.int
         def __init__(self, *, service_type: _b.str | _b.bytes | None = ..., service_leader: _b.str | _b.bytes | None = ..., enable_health_check: _b.bool | None = ..., cluster_register_timeout_in_ms: _b.int | None = ..., cluster_register_with_barrier: _b.bool | None = ..., heartbeat_timeout_in_ms: _b.int | None = ..., coordinated_job_list: _t.Iterable[_m.CoordinatedJob.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., shutdown_barrier_timeout_in_ms: _b.int | None = ..., agent_destruction_without_shutdown: _b.bool | None = ..., recoverable_jobs: _t.Iterable[_b.str | _b.bytes] | None = ..., allow_new_incarnation_to_reconnect: _b.bool | None = ..., force_disable: _b.bool | None = ..., poll_for_error_from_service_at_startup: _b.bool | None = ...) -> None: ...
         @_b.property
         def service_type(self) -> _b.str: ...
@@ -707,6 +789,8 @@ class CostGraphDef(_Message):
         @_t.final
         class InputInfo(_Message):
             class Builder(_Builder[_m.CostGraphDef.Node.InputInfo]):
+                PRECEDING_NODE_FIELD_NUMBER: _b.int
+                PRECEDING_PORT_FIELD_NUMBER: _b.int
                 def __init__(self, *, preceding_node: _b.int | None = ..., preceding_port: _b.int | None = ...) -> None: ...
                 @_b.property
                 def preceding_node(self) -> _b.int: ...
@@ -726,6 +810,10 @@ class CostGraphDef(_Message):
         @_t.final
         class OutputInfo(_Message):
             class Builder(_Builder[_m.CostGraphDef.Node.OutputInfo]):
+                SIZE_FIELD_NUMBER: _b.int
+                ALIAS_INPUT_PORT_FIELD_NUMBER: _b.int
+                SHAPE_FIELD_NUMBER: _b.int
+                DTYPE_FIELD_NUMBER: _b.int
                 def __init__(self, *, size: _b.int | None = ..., alias_input_port: _b.int | None = ..., shape: _m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., dtype: _b.int | _b.str | None = ...) -> None: ...
                 @_b.property
                 def size(self) -> _b.int: ...
@@ -755,6 +843,22 @@ class CostGraphDef(_Message):
         class Builder(_Builder[_m.CostGraphDef.Node]):
             InputInfo: _t.TypeAlias = _m.CostGraphDef.Node.InputInfo.Builder
             OutputInfo: _t.TypeAlias = _m.CostGraphDef.Node.OutputInfo.Builder
+            NAME_FIELD_NUMBER: _b.int
+            DEVICE_FIELD_NUMBER: _b.int
+            ID_FIELD_NUMBER: _b.int
+            INPUT_INFO_FIELD_NUMBER: _b.int
+            OUTPUT_INFO_FIELD_NUMBER: _b.int
+            TEMPORARY_MEMORY_SIZE_FIELD_NUMBER: _b.int
+            PERSISTENT_MEMORY_SIZE_FIELD_NUMBER: _b.int
+            HOST_TEMP_MEMORY_SIZE_FIELD_NUMBER: _b.int
+            DEVICE_TEMP_MEMORY_SIZE_FIELD_NUMBER: _b.int
+            DEVICE_PERSISTENT_MEMORY_SIZE_FIELD_NUMBER: _b.int
+            COMPUTE_COST_FIELD_NUMBER: _b.int
+            COMPUTE_TIME_FIELD_NUMBER: _b.int
+            MEMORY_TIME_FIELD_NUMBER: _b.int
+            IS_FINAL_FIELD_NUMBER: _b.int
+            CONTROL_INPUT_FIELD_NUMBER: _b.int
+            INACCURATE_FIELD_NUMBER: _b.int
             def __init__(self, *, name: _b.str | _b.bytes | None = ..., device: _b.str | _b.bytes | None = ..., id: _b.int | None = ..., input_info: _t.Iterable[_m.CostGraphDef.Node.InputInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., output_info: _t.Iterable[_m.CostGraphDef.Node.OutputInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., temporary_memory_size: _b.int | None = ..., persistent_memory_size: _b.int | None = ..., host_temp_memory_size: _b.int | None = ..., device_temp_memory_size: _b.int | None = ..., device_persistent_memory_size: _b.int | None = ..., compute_cost: _b.int | None = ..., compute_time: _b.int | None = ..., memory_time: _b.int | None = ..., is_final: _b.bool | None = ..., control_input: _t.Iterable[_b.int] | None = ..., inaccurate: _b.bool | None = ...) -> None: ...
             @_b.property
             def name(self) -> _b.str: ...
@@ -852,6 +956,8 @@ class CostGraphDef(_Message):
     @_t.final
     class AggregatedCost(_Message):
         class Builder(_Builder[_m.CostGraphDef.AggregatedCost]):
+            COST_FIELD_NUMBER: _b.int
+            DIMENSION_FIELD_NUMBER: _b.int
             def __init__(self, *, cost: _b.float | None = ..., dimension: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def cost(self) -> _b.float: ...
@@ -871,6 +977,8 @@ class CostGraphDef(_Message):
     class Builder(_Builder[_m.CostGraphDef]):
         Node: _t.TypeAlias = _m.CostGraphDef.Node.Builder
         AggregatedCost: _t.TypeAlias = _m.CostGraphDef.AggregatedCost.Builder
+        NODE_FIELD_NUMBER: _b.int
+        COST_FIELD_NUMBER: _b.int
         def __init__(self, *, node: _t.Iterable[_m.CostGraphDef.Node.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., cost: _t.Iterable[_m.CostGraphDef.AggregatedCost.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def node(self) -> _f.MessageList[_m.CostGraphDef.Node.Builder]: ...
@@ -887,6 +995,11 @@ class CostGraphDef(_Message):
 @_t.final
 class DebugTensorWatch(_Message):
     class Builder(_Builder[_m.DebugTensorWatch]):
+        NODE_NAME_FIELD_NUMBER: _b.int
+        OUTPUT_SLOT_FIELD_NUMBER: _b.int
+        DEBUG_OPS_FIELD_NUMBER: _b.int
+        DEBUG_URLS_FIELD_NUMBER: _b.int
+        TOLERATE_DEBUG_OP_CREATION_FAILURES_FIELD_NUMBER: _b.int
         def __init__(self, *, node_name: _b.str | _b.bytes | None = ..., output_slot: _b.int | None = ..., debug_ops: _t.Iterable[_b.str | _b.bytes] | None = ..., debug_urls: _t.Iterable[_b.str | _b.bytes] | None = ..., tolerate_debug_op_creation_failures: _b.bool | None = ...) -> None: ...
         @_b.property
         def node_name(self) -> _b.str: ...
@@ -921,6 +1034,9 @@ class DebugTensorWatch(_Message):
 @_t.final
 class DebugOptions(_Message):
     class Builder(_Builder[_m.DebugOptions]):
+        DEBUG_TENSOR_WATCH_OPTS_FIELD_NUMBER: _b.int
+        GLOBAL_STEP_FIELD_NUMBER: _b.int
+        RESET_DISK_BYTE_USAGE_FIELD_NUMBER: _b.int
         def __init__(self, *, debug_tensor_watch_opts: _t.Iterable[_m.DebugTensorWatch.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., global_step: _b.int | None = ..., reset_disk_byte_usage: _b.bool | None = ...) -> None: ...
         @_b.property
         def debug_tensor_watch_opts(self) -> _f.MessageList[_m.DebugTensorWatch.Builder]: ...
@@ -945,6 +1061,11 @@ class DebugOptions(_Message):
 @_t.final
 class DebuggedSourceFile(_Message):
     class Builder(_Builder[_m.DebuggedSourceFile]):
+        HOST_FIELD_NUMBER: _b.int
+        FILE_PATH_FIELD_NUMBER: _b.int
+        LAST_MODIFIED_FIELD_NUMBER: _b.int
+        BYTES_FIELD_NUMBER: _b.int
+        LINES_FIELD_NUMBER: _b.int
         def __init__(self, *, host: _b.str | _b.bytes | None = ..., file_path: _b.str | _b.bytes | None = ..., last_modified: _b.int | None = ..., bytes: _b.int | None = ..., lines: _t.Iterable[_b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def host(self) -> _b.str: ...
@@ -981,6 +1102,7 @@ class DebuggedSourceFile(_Message):
 @_t.final
 class DebuggedSourceFiles(_Message):
     class Builder(_Builder[_m.DebuggedSourceFiles]):
+        SOURCE_FILES_FIELD_NUMBER: _b.int
         def __init__(self, *, source_files: _t.Iterable[_m.DebuggedSourceFile.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def source_files(self) -> _f.MessageList[_m.DebuggedSourceFile.Builder]: ...
@@ -1063,6 +1185,10 @@ TFT_LEGACY_VARIANT: _t.Final = 10203
 @_t.final
 class FullTypeDef(_Message):
     class Builder(_Builder[_m.FullTypeDef]):
+        TYPE_ID_FIELD_NUMBER: _b.int
+        ARGS_FIELD_NUMBER: _b.int
+        S_FIELD_NUMBER: _b.int
+        I_FIELD_NUMBER: _b.int
         def __init__(self, *, type_id: _b.int | _b.str | None = ..., args: _t.Iterable[_m.FullTypeDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., s: _b.str | _b.bytes | None = ..., i: _b.int | None = ...) -> None: ...
         @_b.property
         def type_id(self) -> _b.int: ...
@@ -1095,6 +1221,8 @@ class NodeDef(_Message):
     @_t.final
     class ExperimentalDebugInfo(_Message):
         class Builder(_Builder[_m.NodeDef.ExperimentalDebugInfo]):
+            ORIGINAL_NODE_NAMES_FIELD_NUMBER: _b.int
+            ORIGINAL_FUNC_NAMES_FIELD_NUMBER: _b.int
             def __init__(self, *, original_node_names: _t.Iterable[_b.str | _b.bytes] | None = ..., original_func_names: _t.Iterable[_b.str | _b.bytes] | None = ...) -> None: ...
             @_b.property
             def original_node_names(self) -> _f.ScalarList[_b.str]: ...
@@ -1110,6 +1238,8 @@ class NodeDef(_Message):
     @_t.final
     class AttrEntry(_Message):
         class Builder(_Builder[_m.NodeDef.AttrEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1127,6 +1257,13 @@ class NodeDef(_Message):
     class Builder(_Builder[_m.NodeDef]):
         ExperimentalDebugInfo: _t.TypeAlias = _m.NodeDef.ExperimentalDebugInfo.Builder
         AttrEntry: _t.TypeAlias = _m.NodeDef.AttrEntry.Builder
+        NAME_FIELD_NUMBER: _b.int
+        OP_FIELD_NUMBER: _b.int
+        INPUT_FIELD_NUMBER: _b.int
+        DEVICE_FIELD_NUMBER: _b.int
+        ATTR_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_DEBUG_INFO_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_TYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., op: _b.str | _b.bytes | None = ..., input: _t.Iterable[_b.str | _b.bytes] | None = ..., device: _b.str | _b.bytes | None = ..., attr: _t.Mapping[_b.str, _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., experimental_debug_info: _m.NodeDef.ExperimentalDebugInfo.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., experimental_type: _m.FullTypeDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -1171,6 +1308,15 @@ class OpDef(_Message):
     @_t.final
     class ArgDef(_Message):
         class Builder(_Builder[_m.OpDef.ArgDef]):
+            NAME_FIELD_NUMBER: _b.int
+            DESCRIPTION_FIELD_NUMBER: _b.int
+            TYPE_FIELD_NUMBER: _b.int
+            TYPE_ATTR_FIELD_NUMBER: _b.int
+            NUMBER_ATTR_FIELD_NUMBER: _b.int
+            TYPE_LIST_ATTR_FIELD_NUMBER: _b.int
+            HANDLE_DATA_FIELD_NUMBER: _b.int
+            IS_REF_FIELD_NUMBER: _b.int
+            EXPERIMENTAL_FULL_TYPE_FIELD_NUMBER: _b.int
             def __init__(self, *, name: _b.str | _b.bytes | None = ..., description: _b.str | _b.bytes | None = ..., type: _b.int | _b.str | None = ..., type_attr: _b.str | _b.bytes | None = ..., number_attr: _b.str | _b.bytes | None = ..., type_list_attr: _b.str | _b.bytes | None = ..., handle_data: _t.Iterable[_m.ResourceHandleProto.DtypeAndShape.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., is_ref: _b.bool | None = ..., experimental_full_type: _m.FullTypeDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def name(self) -> _b.str: ...
@@ -1228,6 +1374,13 @@ class OpDef(_Message):
     @_t.final
     class AttrDef(_Message):
         class Builder(_Builder[_m.OpDef.AttrDef]):
+            NAME_FIELD_NUMBER: _b.int
+            TYPE_FIELD_NUMBER: _b.int
+            DEFAULT_VALUE_FIELD_NUMBER: _b.int
+            DESCRIPTION_FIELD_NUMBER: _b.int
+            HAS_MINIMUM_FIELD_NUMBER: _b.int
+            MINIMUM_FIELD_NUMBER: _b.int
+            ALLOWED_VALUES_FIELD_NUMBER: _b.int
             def __init__(self, *, name: _b.str | _b.bytes | None = ..., type: _b.str | _b.bytes | None = ..., default_value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., description: _b.str | _b.bytes | None = ..., has_minimum: _b.bool | None = ..., minimum: _b.int | None = ..., allowed_values: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def name(self) -> _b.str: ...
@@ -1273,6 +1426,19 @@ class OpDef(_Message):
     class Builder(_Builder[_m.OpDef]):
         ArgDef: _t.TypeAlias = _m.OpDef.ArgDef.Builder
         AttrDef: _t.TypeAlias = _m.OpDef.AttrDef.Builder
+        NAME_FIELD_NUMBER: _b.int
+        INPUT_ARG_FIELD_NUMBER: _b.int
+        OUTPUT_ARG_FIELD_NUMBER: _b.int
+        CONTROL_OUTPUT_FIELD_NUMBER: _b.int
+        ATTR_FIELD_NUMBER: _b.int
+        DEPRECATION_FIELD_NUMBER: _b.int
+        SUMMARY_FIELD_NUMBER: _b.int
+        DESCRIPTION_FIELD_NUMBER: _b.int
+        IS_COMMUTATIVE_FIELD_NUMBER: _b.int
+        IS_AGGREGATE_FIELD_NUMBER: _b.int
+        IS_STATEFUL_FIELD_NUMBER: _b.int
+        ALLOWS_UNINITIALIZED_INPUT_FIELD_NUMBER: _b.int
+        IS_DISTRIBUTED_COMMUNICATION_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., input_arg: _t.Iterable[_m.OpDef.ArgDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., output_arg: _t.Iterable[_m.OpDef.ArgDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., control_output: _t.Iterable[_b.str | _b.bytes] | None = ..., attr: _t.Iterable[_m.OpDef.AttrDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., deprecation: _m.OpDeprecation.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., summary: _b.str | _b.bytes | None = ..., description: _b.str | _b.bytes | None = ..., is_commutative: _b.bool | None = ..., is_aggregate: _b.bool | None = ..., is_stateful: _b.bool | None = ..., allows_uninitialized_input: _b.bool | None = ..., is_distributed_communication: _b.bool | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -1349,6 +1515,8 @@ class OpDef(_Message):
 @_t.final
 class OpDeprecation(_Message):
     class Builder(_Builder[_m.OpDeprecation]):
+        VERSION_FIELD_NUMBER: _b.int
+        EXPLANATION_FIELD_NUMBER: _b.int
         def __init__(self, *, version: _b.int | None = ..., explanation: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def version(self) -> _b.int: ...
@@ -1369,6 +1537,7 @@ class OpDeprecation(_Message):
 @_t.final
 class OpList(_Message):
     class Builder(_Builder[_m.OpList]):
+        OP_FIELD_NUMBER: _b.int
         def __init__(self, *, op: _t.Iterable[_m.OpDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def op(self) -> _f.MessageList[_m.OpDef.Builder]: ...
@@ -1381,6 +1550,9 @@ class OpList(_Message):
 @_t.final
 class FunctionDefLibrary(_Message):
     class Builder(_Builder[_m.FunctionDefLibrary]):
+        FUNCTION_FIELD_NUMBER: _b.int
+        GRADIENT_FIELD_NUMBER: _b.int
+        REGISTERED_GRADIENTS_FIELD_NUMBER: _b.int
         def __init__(self, *, function: _t.Iterable[_m.FunctionDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., gradient: _t.Iterable[_m.GradientDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., registered_gradients: _t.Iterable[_m.RegisteredGradient.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def function(self) -> _f.MessageList[_m.FunctionDef.Builder]: ...
@@ -1405,6 +1577,8 @@ class FunctionDef(_Message):
         @_t.final
         class AttrEntry(_Message):
             class Builder(_Builder[_m.FunctionDef.ArgAttrs.AttrEntry]):
+                KEY_FIELD_NUMBER: _b.int
+                VALUE_FIELD_NUMBER: _b.int
                 def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
                 @_b.property
                 def key(self) -> _b.str: ...
@@ -1421,6 +1595,7 @@ class FunctionDef(_Message):
             def value(self) -> _m.AttrValue: ...
         class Builder(_Builder[_m.FunctionDef.ArgAttrs]):
             AttrEntry: _t.TypeAlias = _m.FunctionDef.ArgAttrs.AttrEntry.Builder
+            ATTR_FIELD_NUMBER: _b.int
             def __init__(self, *, attr: _t.Mapping[_b.str, _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
             @_b.property
             def attr(self) -> _f.MutableMap[_b.str, _m.AttrValue.Builder]: ...
@@ -1432,6 +1607,8 @@ class FunctionDef(_Message):
     @_t.final
     class AttrEntry(_Message):
         class Builder(_Builder[_m.FunctionDef.AttrEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1449,6 +1626,8 @@ class FunctionDef(_Message):
     @_t.final
     class ArgAttrEntry(_Message):
         class Builder(_Builder[_m.FunctionDef.ArgAttrEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _m.FunctionDef.ArgAttrs.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -1466,6 +1645,8 @@ class FunctionDef(_Message):
     @_t.final
     class ResourceArgUniqueIdEntry(_Message):
         class Builder(_Builder[_m.FunctionDef.ResourceArgUniqueIdEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _b.int | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -1485,6 +1666,8 @@ class FunctionDef(_Message):
     @_t.final
     class RetEntry(_Message):
         class Builder(_Builder[_m.FunctionDef.RetEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1504,6 +1687,8 @@ class FunctionDef(_Message):
     @_t.final
     class ControlRetEntry(_Message):
         class Builder(_Builder[_m.FunctionDef.ControlRetEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1527,6 +1712,13 @@ class FunctionDef(_Message):
         ResourceArgUniqueIdEntry: _t.TypeAlias = _m.FunctionDef.ResourceArgUniqueIdEntry.Builder
         RetEntry: _t.TypeAlias = _m.FunctionDef.RetEntry.Builder
         ControlRetEntry: _t.TypeAlias = _m.FunctionDef.ControlRetEntry.Builder
+        SIGNATURE_FIELD_NUMBER: _b.int
+        ATTR_FIELD_NUMBER: _b.int
+        ARG_ATTR_FIELD_NUMBER: _b.int
+        RESOURCE_ARG_UNIQUE_ID_FIELD_NUMBER: _b.int
+        NODE_DEF_FIELD_NUMBER: _b.int
+        RET_FIELD_NUMBER: _b.int
+        CONTROL_RET_FIELD_NUMBER: _b.int
         def __init__(self, *, signature: _m.OpDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., attr: _t.Mapping[_b.str, _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., arg_attr: _t.Mapping[_b.int, _m.FunctionDef.ArgAttrs.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., resource_arg_unique_id: _t.Mapping[_b.int, _b.int] | None = ..., node_def: _t.Iterable[_m.NodeDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., ret: _t.Mapping[_b.str, _b.str | _b.bytes] | None = ..., control_ret: _t.Mapping[_b.str, _b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def signature(self) -> _m.OpDef.Builder: ...
@@ -1563,6 +1755,8 @@ class FunctionDef(_Message):
 @_t.final
 class GradientDef(_Message):
     class Builder(_Builder[_m.GradientDef]):
+        FUNCTION_NAME_FIELD_NUMBER: _b.int
+        GRADIENT_FUNC_FIELD_NUMBER: _b.int
         def __init__(self, *, function_name: _b.str | _b.bytes | None = ..., gradient_func: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def function_name(self) -> _b.str: ...
@@ -1583,6 +1777,8 @@ class GradientDef(_Message):
 @_t.final
 class RegisteredGradient(_Message):
     class Builder(_Builder[_m.RegisteredGradient]):
+        GRADIENT_FUNC_FIELD_NUMBER: _b.int
+        REGISTERED_OP_TYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, gradient_func: _b.str | _b.bytes | None = ..., registered_op_type: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def gradient_func(self) -> _b.str: ...
@@ -1605,6 +1801,11 @@ class GraphDebugInfo(_Message):
     @_t.final
     class FileLineCol(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.FileLineCol]):
+            FILE_INDEX_FIELD_NUMBER: _b.int
+            LINE_FIELD_NUMBER: _b.int
+            COL_FIELD_NUMBER: _b.int
+            FUNC_FIELD_NUMBER: _b.int
+            CODE_FIELD_NUMBER: _b.int
             def __init__(self, *, file_index: _b.int | None = ..., line: _b.int | None = ..., col: _b.int | None = ..., func: _b.str | _b.bytes | None = ..., code: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def file_index(self) -> _b.int: ...
@@ -1642,6 +1843,8 @@ class GraphDebugInfo(_Message):
     @_t.final
     class StackTrace(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.StackTrace]):
+            FILE_LINE_COLS_FIELD_NUMBER: _b.int
+            FRAME_ID_FIELD_NUMBER: _b.int
             def __init__(self, *, file_line_cols: _t.Iterable[_m.GraphDebugInfo.FileLineCol.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., frame_id: _t.Iterable[_b.int] | None = ...) -> None: ...
             @_b.property
             def file_line_cols(self) -> _f.MessageList[_m.GraphDebugInfo.FileLineCol.Builder]: ...
@@ -1657,6 +1860,8 @@ class GraphDebugInfo(_Message):
     @_t.final
     class FramesByIdEntry(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.FramesByIdEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _m.GraphDebugInfo.FileLineCol.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -1674,6 +1879,8 @@ class GraphDebugInfo(_Message):
     @_t.final
     class TracesByIdEntry(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.TracesByIdEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _m.GraphDebugInfo.StackTrace.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -1691,6 +1898,8 @@ class GraphDebugInfo(_Message):
     @_t.final
     class TracesEntry(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.TracesEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.GraphDebugInfo.StackTrace.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1708,6 +1917,8 @@ class GraphDebugInfo(_Message):
     @_t.final
     class NameToTraceIdEntry(_Message):
         class Builder(_Builder[_m.GraphDebugInfo.NameToTraceIdEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.int | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -1731,6 +1942,11 @@ class GraphDebugInfo(_Message):
         TracesByIdEntry: _t.TypeAlias = _m.GraphDebugInfo.TracesByIdEntry.Builder
         TracesEntry: _t.TypeAlias = _m.GraphDebugInfo.TracesEntry.Builder
         NameToTraceIdEntry: _t.TypeAlias = _m.GraphDebugInfo.NameToTraceIdEntry.Builder
+        FILES_FIELD_NUMBER: _b.int
+        FRAMES_BY_ID_FIELD_NUMBER: _b.int
+        TRACES_BY_ID_FIELD_NUMBER: _b.int
+        TRACES_FIELD_NUMBER: _b.int
+        NAME_TO_TRACE_ID_FIELD_NUMBER: _b.int
         def __init__(self, *, files: _t.Iterable[_b.str | _b.bytes] | None = ..., frames_by_id: _t.Mapping[_b.int, _m.GraphDebugInfo.FileLineCol.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., traces_by_id: _t.Mapping[_b.int, _m.GraphDebugInfo.StackTrace.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., traces: _t.Mapping[_b.str, _m.GraphDebugInfo.StackTrace.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., name_to_trace_id: _t.Mapping[_b.str, _b.int] | None = ...) -> None: ...
         @_b.property
         def files(self) -> _f.ScalarList[_b.str]: ...
@@ -1759,6 +1975,9 @@ class GraphDebugInfo(_Message):
 @_t.final
 class VersionDef(_Message):
     class Builder(_Builder[_m.VersionDef]):
+        PRODUCER_FIELD_NUMBER: _b.int
+        MIN_CONSUMER_FIELD_NUMBER: _b.int
+        BAD_CONSUMERS_FIELD_NUMBER: _b.int
         def __init__(self, *, producer: _b.int | None = ..., min_consumer: _b.int | None = ..., bad_consumers: _t.Iterable[_b.int] | None = ...) -> None: ...
         @_b.property
         def producer(self) -> _b.int: ...
@@ -1783,6 +2002,11 @@ class VersionDef(_Message):
 @_t.final
 class GraphDef(_Message):
     class Builder(_Builder[_m.GraphDef]):
+        NODE_FIELD_NUMBER: _b.int
+        VERSIONS_FIELD_NUMBER: _b.int
+        VERSION_FIELD_NUMBER: _b.int
+        LIBRARY_FIELD_NUMBER: _b.int
+        DEBUG_INFO_FIELD_NUMBER: _b.int
         def __init__(self, *, node: _t.Iterable[_m.NodeDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., versions: _m.VersionDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., version: _b.int | None = ..., library: _m.FunctionDefLibrary.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., debug_info: _m.GraphDebugInfo.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def node(self) -> _f.MessageList[_m.NodeDef.Builder]: ...
@@ -1829,6 +2053,8 @@ class VerifierConfig(_Message):
         DEFAULT: _t.Final = 0
         ON: _t.Final = 1
         OFF: _t.Final = 2
+        VERIFICATION_TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        STRUCTURE_VERIFIER_FIELD_NUMBER: _b.int
         def __init__(self, *, verification_timeout_in_ms: _b.int | None = ..., structure_verifier: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def verification_timeout_in_ms(self) -> _b.int: ...
@@ -1849,6 +2075,8 @@ class VerifierConfig(_Message):
 @_t.final
 class AutoParallelOptions(_Message):
     class Builder(_Builder[_m.AutoParallelOptions]):
+        ENABLE_FIELD_NUMBER: _b.int
+        NUM_REPLICAS_FIELD_NUMBER: _b.int
         def __init__(self, *, enable: _b.bool | None = ..., num_replicas: _b.int | None = ...) -> None: ...
         @_b.property
         def enable(self) -> _b.bool: ...
@@ -1869,6 +2097,7 @@ class AutoParallelOptions(_Message):
 @_t.final
 class ScopedAllocatorOptions(_Message):
     class Builder(_Builder[_m.ScopedAllocatorOptions]):
+        ENABLE_OP_FIELD_NUMBER: _b.int
         def __init__(self, *, enable_op: _t.Iterable[_b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def enable_op(self) -> _f.ScalarList[_b.str]: ...
@@ -1931,6 +2160,8 @@ class RewriterConfig(_Message):
         @_t.final
         class ParameterMapEntry(_Message):
             class Builder(_Builder[_m.RewriterConfig.CustomGraphOptimizer.ParameterMapEntry]):
+                KEY_FIELD_NUMBER: _b.int
+                VALUE_FIELD_NUMBER: _b.int
                 def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
                 @_b.property
                 def key(self) -> _b.str: ...
@@ -1947,6 +2178,8 @@ class RewriterConfig(_Message):
             def value(self) -> _m.AttrValue: ...
         class Builder(_Builder[_m.RewriterConfig.CustomGraphOptimizer]):
             ParameterMapEntry: _t.TypeAlias = _m.RewriterConfig.CustomGraphOptimizer.ParameterMapEntry.Builder
+            NAME_FIELD_NUMBER: _b.int
+            PARAMETER_MAP_FIELD_NUMBER: _b.int
             def __init__(self, *, name: _b.str | _b.bytes | None = ..., parameter_map: _t.Mapping[_b.str, _m.AttrValue.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
             @_b.property
             def name(self) -> _b.str: ...
@@ -2009,6 +2242,43 @@ class RewriterConfig(_Message):
         SCHEDULING_HEURISTICS: _t.Final = 6
         HEURISTICS: _t.Final = 3
         CustomGraphOptimizer: _t.TypeAlias = _m.RewriterConfig.CustomGraphOptimizer.Builder
+        CPU_LAYOUT_CONVERSION_FIELD_NUMBER: _b.int
+        LAYOUT_OPTIMIZER_FIELD_NUMBER: _b.int
+        CONSTANT_FOLDING_FIELD_NUMBER: _b.int
+        SHAPE_OPTIMIZATION_FIELD_NUMBER: _b.int
+        REMAPPING_FIELD_NUMBER: _b.int
+        COMMON_SUBGRAPH_ELIMINATION_FIELD_NUMBER: _b.int
+        ARITHMETIC_OPTIMIZATION_FIELD_NUMBER: _b.int
+        DEPENDENCY_OPTIMIZATION_FIELD_NUMBER: _b.int
+        LOOP_OPTIMIZATION_FIELD_NUMBER: _b.int
+        FUNCTION_OPTIMIZATION_FIELD_NUMBER: _b.int
+        DEBUG_STRIPPER_FIELD_NUMBER: _b.int
+        DISABLE_MODEL_PRUNING_FIELD_NUMBER: _b.int
+        SCOPED_ALLOCATOR_OPTIMIZATION_FIELD_NUMBER: _b.int
+        PIN_TO_HOST_OPTIMIZATION_FIELD_NUMBER: _b.int
+        IMPLEMENTATION_SELECTOR_FIELD_NUMBER: _b.int
+        AUTO_MIXED_PRECISION_FIELD_NUMBER: _b.int
+        AUTO_MIXED_PRECISION_MKL_FIELD_NUMBER: _b.int
+        AUTO_MIXED_PRECISION_ONEDNN_BFLOAT16_FIELD_NUMBER: _b.int
+        AUTO_MIXED_PRECISION_CPU_FIELD_NUMBER: _b.int
+        DISABLE_META_OPTIMIZER_FIELD_NUMBER: _b.int
+        DISABLE_TFG_OPTIMIZER_FIELD_NUMBER: _b.int
+        USE_PLUGIN_OPTIMIZERS_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_CONDITIONAL_CODE_MOTION_FIELD_NUMBER: _b.int
+        META_OPTIMIZER_ITERATIONS_FIELD_NUMBER: _b.int
+        MIN_GRAPH_NODES_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_DISABLE_COMPRESSED_TENSOR_OPTIMIZATION_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_DISABLE_FOLDING_QUANTIZATION_EMULATION_FIELD_NUMBER: _b.int
+        MEMORY_OPTIMIZATION_FIELD_NUMBER: _b.int
+        MEMORY_OPTIMIZER_TARGET_NODE_NAME_SCOPE_FIELD_NUMBER: _b.int
+        META_OPTIMIZER_TIMEOUT_MS_FIELD_NUMBER: _b.int
+        AUTO_PARALLEL_FIELD_NUMBER: _b.int
+        FAIL_ON_OPTIMIZER_ERRORS_FIELD_NUMBER: _b.int
+        SCOPED_ALLOCATOR_OPTS_FIELD_NUMBER: _b.int
+        OPTIMIZERS_FIELD_NUMBER: _b.int
+        CUSTOM_OPTIMIZERS_FIELD_NUMBER: _b.int
+        INTER_OPTIMIZER_VERIFIER_CONFIG_FIELD_NUMBER: _b.int
+        POST_OPTIMIZATION_VERIFIER_CONFIG_FIELD_NUMBER: _b.int
         def __init__(self, *, cpu_layout_conversion: _b.int | _b.str | None = ..., layout_optimizer: _b.int | _b.str | None = ..., constant_folding: _b.int | _b.str | None = ..., shape_optimization: _b.int | _b.str | None = ..., remapping: _b.int | _b.str | None = ..., common_subgraph_elimination: _b.int | _b.str | None = ..., arithmetic_optimization: _b.int | _b.str | None = ..., dependency_optimization: _b.int | _b.str | None = ..., loop_optimization: _b.int | _b.str | None = ..., function_optimization: _b.int | _b.str | None = ..., debug_stripper: _b.int | _b.str | None = ..., disable_model_pruning: _b.bool | None = ..., scoped_allocator_optimization: _b.int | _b.str | None = ..., pin_to_host_optimization: _b.int | _b.str | None = ..., implementation_selector: _b.int | _b.str | None = ..., auto_mixed_precision: _b.int | _b.str | None = ..., auto_mixed_precision_mkl: _b.int | _b.str | None = ..., auto_mixed_precision_onednn_bfloat16: _b.int | _b.str | None = ..., auto_mixed_precision_cpu: _b.int | _b.str | None = ..., disable_meta_optimizer: _b.bool | None = ..., disable_tfg_optimizer: _b.bool | None = ..., use_plugin_optimizers: _b.int | _b.str | None = ..., experimental_conditional_code_motion: _b.int | _b.str | None = ..., meta_optimizer_iterations: _b.int | _b.str | None = ..., min_graph_nodes: _b.int | None = ..., experimental_disable_compressed_tensor_optimization: _b.bool | None = ..., experimental_disable_folding_quantization_emulation: _b.bool | None = ..., memory_optimization: _b.int | _b.str | None = ..., memory_optimizer_target_node_name_scope: _b.str | _b.bytes | None = ..., meta_optimizer_timeout_ms: _b.int | None = ..., auto_parallel: _m.AutoParallelOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., fail_on_optimizer_errors: _b.bool | None = ..., scoped_allocator_opts: _m.ScopedAllocatorOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., optimizers: _t.Iterable[_b.str | _b.bytes] | None = ..., custom_optimizers: _t.Iterable[_m.RewriterConfig.CustomGraphOptimizer.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., inter_optimizer_verifier_config: _m.VerifierConfig.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., post_optimization_verifier_config: _m.VerifierConfig.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def cpu_layout_conversion(self) -> _b.int: ...
@@ -2227,6 +2497,12 @@ class RewriterConfig(_Message):
 @_t.final
 class RPCOptions(_Message):
     class Builder(_Builder[_m.RPCOptions]):
+        USE_RPC_FOR_INPROCESS_MASTER_FIELD_NUMBER: _b.int
+        COMPRESSION_ALGORITHM_FIELD_NUMBER: _b.int
+        COMPRESSION_LEVEL_FIELD_NUMBER: _b.int
+        CACHE_RPC_RESPONSE_FIELD_NUMBER: _b.int
+        DISABLE_SESSION_CONNECTION_SHARING_FIELD_NUMBER: _b.int
+        NUM_CHANNELS_PER_TARGET_FIELD_NUMBER: _b.int
         def __init__(self, *, use_rpc_for_inprocess_master: _b.bool | None = ..., compression_algorithm: _b.str | _b.bytes | None = ..., compression_level: _b.int | None = ..., cache_rpc_response: _b.bool | None = ..., disable_session_connection_sharing: _b.bool | None = ..., num_channels_per_target: _b.int | None = ...) -> None: ...
         @_b.property
         def use_rpc_for_inprocess_master(self) -> _b.bool: ...
@@ -2271,6 +2547,9 @@ class RPCOptions(_Message):
 @_t.final
 class TensorDescription(_Message):
     class Builder(_Builder[_m.TensorDescription]):
+        DTYPE_FIELD_NUMBER: _b.int
+        SHAPE_FIELD_NUMBER: _b.int
+        ALLOCATION_DESCRIPTION_FIELD_NUMBER: _b.int
         def __init__(self, *, dtype: _b.int | _b.str | None = ..., shape: _m.TensorShapeProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., allocation_description: _m.AllocationDescription.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def dtype(self) -> _b.int: ...
@@ -2293,6 +2572,8 @@ class TensorDescription(_Message):
 @_t.final
 class AllocationRecord(_Message):
     class Builder(_Builder[_m.AllocationRecord]):
+        ALLOC_MICROS_FIELD_NUMBER: _b.int
+        ALLOC_BYTES_FIELD_NUMBER: _b.int
         def __init__(self, *, alloc_micros: _b.int | None = ..., alloc_bytes: _b.int | None = ...) -> None: ...
         @_b.property
         def alloc_micros(self) -> _b.int: ...
@@ -2313,6 +2594,12 @@ class AllocationRecord(_Message):
 @_t.final
 class AllocatorMemoryUsed(_Message):
     class Builder(_Builder[_m.AllocatorMemoryUsed]):
+        ALLOCATOR_NAME_FIELD_NUMBER: _b.int
+        TOTAL_BYTES_FIELD_NUMBER: _b.int
+        PEAK_BYTES_FIELD_NUMBER: _b.int
+        LIVE_BYTES_FIELD_NUMBER: _b.int
+        ALLOCATION_RECORDS_FIELD_NUMBER: _b.int
+        ALLOCATOR_BYTES_IN_USE_FIELD_NUMBER: _b.int
         def __init__(self, *, allocator_name: _b.str | _b.bytes | None = ..., total_bytes: _b.int | None = ..., peak_bytes: _b.int | None = ..., live_bytes: _b.int | None = ..., allocation_records: _t.Iterable[_m.AllocationRecord.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., allocator_bytes_in_use: _b.int | None = ...) -> None: ...
         @_b.property
         def allocator_name(self) -> _b.str: ...
@@ -2355,6 +2642,8 @@ class AllocatorMemoryUsed(_Message):
 @_t.final
 class NodeOutput(_Message):
     class Builder(_Builder[_m.NodeOutput]):
+        SLOT_FIELD_NUMBER: _b.int
+        TENSOR_DESCRIPTION_FIELD_NUMBER: _b.int
         def __init__(self, *, slot: _b.int | None = ..., tensor_description: _m.TensorDescription.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def slot(self) -> _b.int: ...
@@ -2373,6 +2662,12 @@ class NodeOutput(_Message):
 @_t.final
 class MemoryStats(_Message):
     class Builder(_Builder[_m.MemoryStats]):
+        TEMP_MEMORY_SIZE_FIELD_NUMBER: _b.int
+        PERSISTENT_MEMORY_SIZE_FIELD_NUMBER: _b.int
+        PERSISTENT_TENSOR_ALLOC_IDS_FIELD_NUMBER: _b.int
+        DEVICE_TEMP_MEMORY_SIZE_FIELD_NUMBER: _b.int
+        DEVICE_PERSISTENT_MEMORY_SIZE_FIELD_NUMBER: _b.int
+        DEVICE_PERSISTENT_TENSOR_ALLOC_IDS_FIELD_NUMBER: _b.int
         def __init__(self, *, temp_memory_size: _b.int | None = ..., persistent_memory_size: _b.int | None = ..., persistent_tensor_alloc_ids: _t.Iterable[_b.int] | None = ..., device_temp_memory_size: _b.int | None = ..., device_persistent_memory_size: _b.int | None = ..., device_persistent_tensor_alloc_ids: _t.Iterable[_b.int] | None = ...) -> None: ...
         @_b.property
         def temp_memory_size(self) -> _b.int: ...
@@ -2413,6 +2708,23 @@ class MemoryStats(_Message):
 @_t.final
 class NodeExecStats(_Message):
     class Builder(_Builder[_m.NodeExecStats]):
+        NODE_NAME_FIELD_NUMBER: _b.int
+        ALL_START_MICROS_FIELD_NUMBER: _b.int
+        OP_START_REL_MICROS_FIELD_NUMBER: _b.int
+        OP_END_REL_MICROS_FIELD_NUMBER: _b.int
+        ALL_END_REL_MICROS_FIELD_NUMBER: _b.int
+        MEMORY_FIELD_NUMBER: _b.int
+        OUTPUT_FIELD_NUMBER: _b.int
+        TIMELINE_LABEL_FIELD_NUMBER: _b.int
+        SCHEDULED_MICROS_FIELD_NUMBER: _b.int
+        THREAD_ID_FIELD_NUMBER: _b.int
+        REFERENCED_TENSOR_FIELD_NUMBER: _b.int
+        MEMORY_STATS_FIELD_NUMBER: _b.int
+        ALL_START_NANOS_FIELD_NUMBER: _b.int
+        OP_START_REL_NANOS_FIELD_NUMBER: _b.int
+        OP_END_REL_NANOS_FIELD_NUMBER: _b.int
+        ALL_END_REL_NANOS_FIELD_NUMBER: _b.int
+        SCHEDULED_NANOS_FIELD_NUMBER: _b.int
         def __init__(self, *, node_name: _b.str | _b.bytes | None = ..., all_start_micros: _b.int | None = ..., op_start_rel_micros: _b.int | None = ..., op_end_rel_micros: _b.int | None = ..., all_end_rel_micros: _b.int | None = ..., memory: _t.Iterable[_m.AllocatorMemoryUsed.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., output: _t.Iterable[_m.NodeOutput.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., timeline_label: _b.str | _b.bytes | None = ..., scheduled_micros: _b.int | None = ..., thread_id: _b.int | None = ..., referenced_tensor: _t.Iterable[_m.AllocationDescription.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., memory_stats: _m.MemoryStats.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., all_start_nanos: _b.int | None = ..., op_start_rel_nanos: _b.int | None = ..., op_end_rel_nanos: _b.int | None = ..., all_end_rel_nanos: _b.int | None = ..., scheduled_nanos: _b.int | None = ...) -> None: ...
         @_b.property
         def node_name(self) -> _b.str: ...
@@ -2517,6 +2829,8 @@ class DeviceStepStats(_Message):
     @_t.final
     class ThreadNamesEntry(_Message):
         class Builder(_Builder[_m.DeviceStepStats.ThreadNamesEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -2535,6 +2849,9 @@ class DeviceStepStats(_Message):
         def value(self) -> _b.str: ...
     class Builder(_Builder[_m.DeviceStepStats]):
         ThreadNamesEntry: _t.TypeAlias = _m.DeviceStepStats.ThreadNamesEntry.Builder
+        DEVICE_FIELD_NUMBER: _b.int
+        NODE_STATS_FIELD_NUMBER: _b.int
+        THREAD_NAMES_FIELD_NUMBER: _b.int
         def __init__(self, *, device: _b.str | _b.bytes | None = ..., node_stats: _t.Iterable[_m.NodeExecStats.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., thread_names: _t.Mapping[_b.int, _b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def device(self) -> _b.str: ...
@@ -2557,6 +2874,7 @@ class DeviceStepStats(_Message):
 @_t.final
 class StepStats(_Message):
     class Builder(_Builder[_m.StepStats]):
+        DEV_STATS_FIELD_NUMBER: _b.int
         def __init__(self, *, dev_stats: _t.Iterable[_m.DeviceStepStats.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def dev_stats(self) -> _f.MessageList[_m.DeviceStepStats.Builder]: ...
@@ -2573,6 +2891,9 @@ class GPUOptions(_Message):
         @_t.final
         class VirtualDevices(_Message):
             class Builder(_Builder[_m.GPUOptions.Experimental.VirtualDevices]):
+                MEMORY_LIMIT_MB_FIELD_NUMBER: _b.int
+                PRIORITY_FIELD_NUMBER: _b.int
+                DEVICE_ORDINAL_FIELD_NUMBER: _b.int
                 def __init__(self, *, memory_limit_mb: _t.Iterable[_b.float] | None = ..., priority: _t.Iterable[_b.int] | None = ..., device_ordinal: _t.Iterable[_b.int] | None = ...) -> None: ...
                 @_b.property
                 def memory_limit_mb(self) -> _f.ScalarList[_b.float]: ...
@@ -2592,6 +2913,9 @@ class GPUOptions(_Message):
         @_t.final
         class StreamMergeOptions(_Message):
             class Builder(_Builder[_m.GPUOptions.Experimental.StreamMergeOptions]):
+                MERGE_HOST_TO_DEVICE_STREAM_FIELD_NUMBER: _b.int
+                MERGE_DEVICE_TO_HOST_STREAM_FIELD_NUMBER: _b.int
+                MERGE_DEVICE_TO_DEVICE_STREAM_FIELD_NUMBER: _b.int
                 def __init__(self, *, merge_host_to_device_stream: _b.bool | None = ..., merge_device_to_host_stream: _b.bool | None = ..., merge_device_to_device_stream: _b.bool | None = ...) -> None: ...
                 @_b.property
                 def merge_host_to_device_stream(self) -> _b.bool: ...
@@ -2617,6 +2941,24 @@ class GPUOptions(_Message):
         class Builder(_Builder[_m.GPUOptions.Experimental]):
             VirtualDevices: _t.TypeAlias = _m.GPUOptions.Experimental.VirtualDevices.Builder
             StreamMergeOptions: _t.TypeAlias = _m.GPUOptions.Experimental.StreamMergeOptions.Builder
+            VIRTUAL_DEVICES_FIELD_NUMBER: _b.int
+            NUM_VIRTUAL_DEVICES_PER_GPU_FIELD_NUMBER: _b.int
+            USE_UNIFIED_MEMORY_FIELD_NUMBER: _b.int
+            NUM_DEV_TO_DEV_COPY_STREAMS_FIELD_NUMBER: _b.int
+            COLLECTIVE_RING_ORDER_FIELD_NUMBER: _b.int
+            TIMESTAMPED_ALLOCATOR_FIELD_NUMBER: _b.int
+            KERNEL_TRACKER_MAX_INTERVAL_FIELD_NUMBER: _b.int
+            KERNEL_TRACKER_MAX_BYTES_FIELD_NUMBER: _b.int
+            KERNEL_TRACKER_MAX_PENDING_FIELD_NUMBER: _b.int
+            INTERNAL_FRAGMENTATION_FRACTION_FIELD_NUMBER: _b.int
+            USE_CUDA_MALLOC_ASYNC_FIELD_NUMBER: _b.int
+            DISALLOW_RETRY_ON_ALLOCATION_FAILURE_FIELD_NUMBER: _b.int
+            GPU_HOST_MEM_LIMIT_IN_MB_FIELD_NUMBER: _b.int
+            GPU_HOST_MEM_DISALLOW_GROWTH_FIELD_NUMBER: _b.int
+            GPU_SYSTEM_MEMORY_SIZE_IN_MB_FIELD_NUMBER: _b.int
+            POPULATE_PJRT_GPU_CLIENT_CREATION_INFO_FIELD_NUMBER: _b.int
+            NODE_ID_FIELD_NUMBER: _b.int
+            STREAM_MERGE_OPTIONS_FIELD_NUMBER: _b.int
             def __init__(self, *, virtual_devices: _t.Iterable[_m.GPUOptions.Experimental.VirtualDevices.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., num_virtual_devices_per_gpu: _b.int | None = ..., use_unified_memory: _b.bool | None = ..., num_dev_to_dev_copy_streams: _b.int | None = ..., collective_ring_order: _b.str | _b.bytes | None = ..., timestamped_allocator: _b.bool | None = ..., kernel_tracker_max_interval: _b.int | None = ..., kernel_tracker_max_bytes: _b.int | None = ..., kernel_tracker_max_pending: _b.int | None = ..., internal_fragmentation_fraction: _b.float | None = ..., use_cuda_malloc_async: _b.bool | None = ..., disallow_retry_on_allocation_failure: _b.bool | None = ..., gpu_host_mem_limit_in_mb: _b.float | None = ..., gpu_host_mem_disallow_growth: _b.bool | None = ..., gpu_system_memory_size_in_mb: _b.int | None = ..., populate_pjrt_gpu_client_creation_info: _b.bool | None = ..., node_id: _b.int | None = ..., stream_merge_options: _m.GPUOptions.Experimental.StreamMergeOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def virtual_devices(self) -> _f.MessageList[_m.GPUOptions.Experimental.VirtualDevices.Builder]: ...
@@ -2727,6 +3069,15 @@ class GPUOptions(_Message):
         def stream_merge_options(self) -> _m.GPUOptions.Experimental.StreamMergeOptions: ...
     class Builder(_Builder[_m.GPUOptions]):
         Experimental: _t.TypeAlias = _m.GPUOptions.Experimental.Builder
+        PER_PROCESS_GPU_MEMORY_FRACTION_FIELD_NUMBER: _b.int
+        ALLOW_GROWTH_FIELD_NUMBER: _b.int
+        ALLOCATOR_TYPE_FIELD_NUMBER: _b.int
+        DEFERRED_DELETION_BYTES_FIELD_NUMBER: _b.int
+        VISIBLE_DEVICE_LIST_FIELD_NUMBER: _b.int
+        POLLING_ACTIVE_DELAY_USECS_FIELD_NUMBER: _b.int
+        POLLING_INACTIVE_DELAY_MSECS_FIELD_NUMBER: _b.int
+        FORCE_GPU_COMPATIBLE_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_FIELD_NUMBER: _b.int
         def __init__(self, *, per_process_gpu_memory_fraction: _b.float | None = ..., allow_growth: _b.bool | None = ..., allocator_type: _b.str | _b.bytes | None = ..., deferred_deletion_bytes: _b.int | None = ..., visible_device_list: _b.str | _b.bytes | None = ..., polling_active_delay_usecs: _b.int | None = ..., polling_inactive_delay_msecs: _b.int | None = ..., force_gpu_compatible: _b.bool | None = ..., experimental: _m.GPUOptions.Experimental.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def per_process_gpu_memory_fraction(self) -> _b.float: ...
@@ -2819,6 +3170,13 @@ class OptimizerOptions(_Message):
         OFF: _t.Final = -1
         ON_1: _t.Final = 1
         ON_2: _t.Final = 2
+        DO_COMMON_SUBEXPRESSION_ELIMINATION_FIELD_NUMBER: _b.int
+        DO_CONSTANT_FOLDING_FIELD_NUMBER: _b.int
+        MAX_FOLDED_CONSTANT_IN_BYTES_FIELD_NUMBER: _b.int
+        DO_FUNCTION_INLINING_FIELD_NUMBER: _b.int
+        OPT_LEVEL_FIELD_NUMBER: _b.int
+        GLOBAL_JIT_LEVEL_FIELD_NUMBER: _b.int
+        CPU_GLOBAL_JIT_FIELD_NUMBER: _b.int
         def __init__(self, *, do_common_subexpression_elimination: _b.bool | None = ..., do_constant_folding: _b.bool | None = ..., max_folded_constant_in_bytes: _b.int | None = ..., do_function_inlining: _b.bool | None = ..., opt_level: _b.int | _b.str | None = ..., global_jit_level: _b.int | _b.str | None = ..., cpu_global_jit: _b.bool | None = ...) -> None: ...
         @_b.property
         def do_common_subexpression_elimination(self) -> _b.bool: ...
@@ -2869,6 +3227,15 @@ class OptimizerOptions(_Message):
 @_t.final
 class GraphOptions(_Message):
     class Builder(_Builder[_m.GraphOptions]):
+        ENABLE_RECV_SCHEDULING_FIELD_NUMBER: _b.int
+        OPTIMIZER_OPTIONS_FIELD_NUMBER: _b.int
+        BUILD_COST_MODEL_FIELD_NUMBER: _b.int
+        BUILD_COST_MODEL_AFTER_FIELD_NUMBER: _b.int
+        INFER_SHAPES_FIELD_NUMBER: _b.int
+        PLACE_PRUNED_GRAPH_FIELD_NUMBER: _b.int
+        ENABLE_BFLOAT16_SENDRECV_FIELD_NUMBER: _b.int
+        TIMELINE_STEP_FIELD_NUMBER: _b.int
+        REWRITE_OPTIONS_FIELD_NUMBER: _b.int
         def __init__(self, *, enable_recv_scheduling: _b.bool | None = ..., optimizer_options: _m.OptimizerOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., build_cost_model: _b.int | None = ..., build_cost_model_after: _b.int | None = ..., infer_shapes: _b.bool | None = ..., place_pruned_graph: _b.bool | None = ..., enable_bfloat16_sendrecv: _b.bool | None = ..., timeline_step: _b.int | None = ..., rewrite_options: _m.RewriterConfig.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def enable_recv_scheduling(self) -> _b.bool: ...
@@ -2927,6 +3294,8 @@ class GraphOptions(_Message):
 @_t.final
 class ThreadPoolOptionProto(_Message):
     class Builder(_Builder[_m.ThreadPoolOptionProto]):
+        NUM_THREADS_FIELD_NUMBER: _b.int
+        GLOBAL_NAME_FIELD_NUMBER: _b.int
         def __init__(self, *, num_threads: _b.int | None = ..., global_name: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def num_threads(self) -> _b.int: ...
@@ -2947,6 +3316,8 @@ class ThreadPoolOptionProto(_Message):
 @_t.final
 class SessionMetadata(_Message):
     class Builder(_Builder[_m.SessionMetadata]):
+        NAME_FIELD_NUMBER: _b.int
+        VERSION_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., version: _b.int | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -2985,6 +3356,38 @@ class ConfigProto(_Message):
             MLIR_BRIDGE_ROLLOUT_UNSPECIFIED: _t.Final = 0
             MLIR_BRIDGE_ROLLOUT_ENABLED: _t.Final = 1
             MLIR_BRIDGE_ROLLOUT_DISABLED: _t.Final = 2
+            COLLECTIVE_GROUP_LEADER_FIELD_NUMBER: _b.int
+            EXECUTOR_TYPE_FIELD_NUMBER: _b.int
+            RECV_BUF_MAX_CHUNK_FIELD_NUMBER: _b.int
+            USE_NUMA_AFFINITY_FIELD_NUMBER: _b.int
+            COLLECTIVE_DETERMINISTIC_SEQUENTIAL_EXECUTION_FIELD_NUMBER: _b.int
+            COLLECTIVE_NCCL_FIELD_NUMBER: _b.int
+            SHARE_SESSION_STATE_IN_CLUSTERSPEC_PROPAGATION_FIELD_NUMBER: _b.int
+            DISABLE_THREAD_SPINNING_FIELD_NUMBER: _b.int
+            SHARE_CLUSTER_DEVICES_IN_SESSION_FIELD_NUMBER: _b.int
+            SESSION_METADATA_FIELD_NUMBER: _b.int
+            OPTIMIZE_FOR_STATIC_GRAPH_FIELD_NUMBER: _b.int
+            ENABLE_MLIR_BRIDGE_FIELD_NUMBER: _b.int
+            MLIR_BRIDGE_ROLLOUT_FIELD_NUMBER: _b.int
+            ENABLE_MLIR_GRAPH_OPTIMIZATION_FIELD_NUMBER: _b.int
+            DISABLE_OUTPUT_PARTITION_GRAPHS_FIELD_NUMBER: _b.int
+            XLA_FUSION_AUTOTUNER_THRESH_FIELD_NUMBER: _b.int
+            USE_TFRT_FIELD_NUMBER: _b.int
+            ENABLE_MULTI_HOST_FIELD_NUMBER: _b.int
+            TFRT_USE_IFRT_FIELD_NUMBER: _b.int
+            BACKEND_SERVER_PORT_FIELD_NUMBER: _b.int
+            TARGET_TPU_FIELD_NUMBER: _b.int
+            TARGET_GPU_FIELD_NUMBER: _b.int
+            STREAM_MERGE_THRESHOLD_FIELD_NUMBER: _b.int
+            DISABLE_FUNCTIONAL_OPS_LOWERING_FIELD_NUMBER: _b.int
+            XLA_PREFER_SINGLE_GRAPH_CLUSTER_FIELD_NUMBER: _b.int
+            COORDINATION_CONFIG_FIELD_NUMBER: _b.int
+            DISABLE_OPTIMIZE_FOR_STATIC_GRAPH_FIELD_NUMBER: _b.int
+            DISABLE_EAGER_EXECUTOR_STREAMING_ENQUEUE_FIELD_NUMBER: _b.int
+            FINALIZE_FUNCTION_LIBRARY_RUNTIME_FIELD_NUMBER: _b.int
+            FINALIZE_RESOURCE_MANAGER_FIELD_NUMBER: _b.int
+            TF2XLA_DUMP_DIR_FIELD_NUMBER: _b.int
+            ONLINE_COST_ANALYSIS_FIELD_NUMBER: _b.int
             def __init__(self, *, collective_group_leader: _b.str | _b.bytes | None = ..., executor_type: _b.str | _b.bytes | None = ..., recv_buf_max_chunk: _b.int | None = ..., use_numa_affinity: _b.bool | None = ..., collective_deterministic_sequential_execution: _b.bool | None = ..., collective_nccl: _b.bool | None = ..., share_session_state_in_clusterspec_propagation: _b.bool | None = ..., disable_thread_spinning: _b.bool | None = ..., share_cluster_devices_in_session: _b.bool | None = ..., session_metadata: _m.SessionMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., optimize_for_static_graph: _b.bool | None = ..., enable_mlir_bridge: _b.bool | None = ..., mlir_bridge_rollout: _b.int | _b.str | None = ..., enable_mlir_graph_optimization: _b.bool | None = ..., disable_output_partition_graphs: _b.bool | None = ..., xla_fusion_autotuner_thresh: _b.int | None = ..., use_tfrt: _b.bool | None = ..., enable_multi_host: _b.bool | None = ..., tfrt_use_ifrt: _b.bool | None = ..., backend_server_port: _b.int | None = ..., target_tpu: _b.bool | None = ..., target_gpu: _b.bool | None = ..., stream_merge_threshold: _b.int | None = ..., disable_functional_ops_lowering: _b.bool | None = ..., xla_prefer_single_graph_cluster: _b.bool | None = ..., coordination_config: _m.CoordinationServiceConfig.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., disable_optimize_for_static_graph: _b.bool | None = ..., disable_eager_executor_streaming_enqueue: _b.bool | None = ..., finalize_function_library_runtime: _b.bool | None = ..., finalize_resource_manager: _b.bool | None = ..., tf2xla_dump_dir: _b.str | _b.bytes | None = ..., online_cost_analysis: _b.bool | None = ...) -> None: ...
             @_b.property
             def collective_group_leader(self) -> _b.str: ...
@@ -3180,6 +3583,8 @@ class ConfigProto(_Message):
     @_t.final
     class DeviceCountEntry(_Message):
         class Builder(_Builder[_m.ConfigProto.DeviceCountEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.int | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -3199,6 +3604,24 @@ class ConfigProto(_Message):
     class Builder(_Builder[_m.ConfigProto]):
         Experimental: _t.TypeAlias = _m.ConfigProto.Experimental.Builder
         DeviceCountEntry: _t.TypeAlias = _m.ConfigProto.DeviceCountEntry.Builder
+        DEVICE_COUNT_FIELD_NUMBER: _b.int
+        INTRA_OP_PARALLELISM_THREADS_FIELD_NUMBER: _b.int
+        INTER_OP_PARALLELISM_THREADS_FIELD_NUMBER: _b.int
+        USE_PER_SESSION_THREADS_FIELD_NUMBER: _b.int
+        SESSION_INTER_OP_THREAD_POOL_FIELD_NUMBER: _b.int
+        PLACEMENT_PERIOD_FIELD_NUMBER: _b.int
+        DEVICE_FILTERS_FIELD_NUMBER: _b.int
+        GPU_OPTIONS_FIELD_NUMBER: _b.int
+        PLUGGABLE_DEVICE_OPTIONS_FIELD_NUMBER: _b.int
+        ALLOW_SOFT_PLACEMENT_FIELD_NUMBER: _b.int
+        LOG_DEVICE_PLACEMENT_FIELD_NUMBER: _b.int
+        GRAPH_OPTIONS_FIELD_NUMBER: _b.int
+        OPERATION_TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        RPC_OPTIONS_FIELD_NUMBER: _b.int
+        CLUSTER_DEF_FIELD_NUMBER: _b.int
+        ISOLATE_SESSION_STATE_FIELD_NUMBER: _b.int
+        SHARE_CLUSTER_DEVICES_IN_SESSION_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_FIELD_NUMBER: _b.int
         def __init__(self, *, device_count: _t.Mapping[_b.str, _b.int] | None = ..., intra_op_parallelism_threads: _b.int | None = ..., inter_op_parallelism_threads: _b.int | None = ..., use_per_session_threads: _b.bool | None = ..., session_inter_op_thread_pool: _t.Iterable[_m.ThreadPoolOptionProto.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., placement_period: _b.int | None = ..., device_filters: _t.Iterable[_b.str | _b.bytes] | None = ..., gpu_options: _m.GPUOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., pluggable_device_options: _m.GPUOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., allow_soft_placement: _b.bool | None = ..., log_device_placement: _b.bool | None = ..., graph_options: _m.GraphOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., operation_timeout_in_ms: _b.int | None = ..., rpc_options: _m.RPCOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., cluster_def: _m.ClusterDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., isolate_session_state: _b.bool | None = ..., share_cluster_devices_in_session: _b.bool | None = ..., experimental: _m.ConfigProto.Experimental.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def device_count(self) -> _f.MutableMap[_b.str, _b.int]: ...
@@ -3311,6 +3734,7 @@ class RunOptions(_Message):
         @_t.final
         class RunHandlerPoolOptions(_Message):
             class Builder(_Builder[_m.RunOptions.Experimental.RunHandlerPoolOptions]):
+                PRIORITY_FIELD_NUMBER: _b.int
                 def __init__(self, *, priority: _b.int | None = ...) -> None: ...
                 @_b.property
                 def priority(self) -> _b.int: ...
@@ -3323,6 +3747,9 @@ class RunOptions(_Message):
             def priority(self) -> _b.int: ...
         class Builder(_Builder[_m.RunOptions.Experimental]):
             RunHandlerPoolOptions: _t.TypeAlias = _m.RunOptions.Experimental.RunHandlerPoolOptions.Builder
+            COLLECTIVE_GRAPH_KEY_FIELD_NUMBER: _b.int
+            USE_RUN_HANDLER_POOL_FIELD_NUMBER: _b.int
+            RUN_HANDLER_POOL_OPTIONS_FIELD_NUMBER: _b.int
             def __init__(self, *, collective_graph_key: _b.int | None = ..., use_run_handler_pool: _b.bool | None = ..., run_handler_pool_options: _m.RunOptions.Experimental.RunHandlerPoolOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def collective_graph_key(self) -> _b.int: ...
@@ -3355,6 +3782,13 @@ class RunOptions(_Message):
         HARDWARE_TRACE: _t.Final = 2
         FULL_TRACE: _t.Final = 3
         Experimental: _t.TypeAlias = _m.RunOptions.Experimental.Builder
+        TRACE_LEVEL_FIELD_NUMBER: _b.int
+        TIMEOUT_IN_MS_FIELD_NUMBER: _b.int
+        INTER_OP_THREAD_POOL_FIELD_NUMBER: _b.int
+        OUTPUT_PARTITION_GRAPHS_FIELD_NUMBER: _b.int
+        DEBUG_OPTIONS_FIELD_NUMBER: _b.int
+        REPORT_TENSOR_ALLOCATIONS_UPON_OOM_FIELD_NUMBER: _b.int
+        EXPERIMENTAL_FIELD_NUMBER: _b.int
         def __init__(self, *, trace_level: _b.int | _b.str | None = ..., timeout_in_ms: _b.int | None = ..., inter_op_thread_pool: _b.int | None = ..., output_partition_graphs: _b.bool | None = ..., debug_options: _m.DebugOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., report_tensor_allocations_upon_oom: _b.bool | None = ..., experimental: _m.RunOptions.Experimental.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def trace_level(self) -> _b.int: ...
@@ -3403,6 +3837,9 @@ class RunMetadata(_Message):
     @_t.final
     class FunctionGraphs(_Message):
         class Builder(_Builder[_m.RunMetadata.FunctionGraphs]):
+            PARTITION_GRAPHS_FIELD_NUMBER: _b.int
+            PRE_OPTIMIZATION_GRAPH_FIELD_NUMBER: _b.int
+            POST_OPTIMIZATION_GRAPH_FIELD_NUMBER: _b.int
             def __init__(self, *, partition_graphs: _t.Iterable[_m.GraphDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., pre_optimization_graph: _m.GraphDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., post_optimization_graph: _m.GraphDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def partition_graphs(self) -> _f.MessageList[_m.GraphDef.Builder]: ...
@@ -3421,6 +3858,11 @@ class RunMetadata(_Message):
         def post_optimization_graph(self) -> _m.GraphDef: ...
     class Builder(_Builder[_m.RunMetadata]):
         FunctionGraphs: _t.TypeAlias = _m.RunMetadata.FunctionGraphs.Builder
+        STEP_STATS_FIELD_NUMBER: _b.int
+        COST_GRAPH_FIELD_NUMBER: _b.int
+        PARTITION_GRAPHS_FIELD_NUMBER: _b.int
+        FUNCTION_GRAPHS_FIELD_NUMBER: _b.int
+        SESSION_METADATA_FIELD_NUMBER: _b.int
         def __init__(self, *, step_stats: _m.StepStats.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., cost_graph: _m.CostGraphDef.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., partition_graphs: _t.Iterable[_m.GraphDef.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., function_graphs: _t.Iterable[_m.RunMetadata.FunctionGraphs.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., session_metadata: _m.SessionMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def step_stats(self) -> _m.StepStats.Builder: ...
@@ -3449,6 +3891,8 @@ class RunMetadata(_Message):
 @_t.final
 class TensorConnection(_Message):
     class Builder(_Builder[_m.TensorConnection]):
+        FROM_TENSOR_FIELD_NUMBER: _b.int
+        TO_TENSOR_FIELD_NUMBER: _b.int
         def __init__(self, *, from_tensor: _b.str | _b.bytes | None = ..., to_tensor: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def from_tensor(self) -> _b.str: ...
@@ -3471,6 +3915,8 @@ class CallableOptions(_Message):
     @_t.final
     class FeedDevicesEntry(_Message):
         class Builder(_Builder[_m.CallableOptions.FeedDevicesEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -3490,6 +3936,8 @@ class CallableOptions(_Message):
     @_t.final
     class FetchDevicesEntry(_Message):
         class Builder(_Builder[_m.CallableOptions.FetchDevicesEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -3509,6 +3957,14 @@ class CallableOptions(_Message):
     class Builder(_Builder[_m.CallableOptions]):
         FeedDevicesEntry: _t.TypeAlias = _m.CallableOptions.FeedDevicesEntry.Builder
         FetchDevicesEntry: _t.TypeAlias = _m.CallableOptions.FetchDevicesEntry.Builder
+        FEED_FIELD_NUMBER: _b.int
+        FETCH_FIELD_NUMBER: _b.int
+        TARGET_FIELD_NUMBER: _b.int
+        RUN_OPTIONS_FIELD_NUMBER: _b.int
+        TENSOR_CONNECTION_FIELD_NUMBER: _b.int
+        FEED_DEVICES_FIELD_NUMBER: _b.int
+        FETCH_DEVICES_FIELD_NUMBER: _b.int
+        FETCH_SKIP_SYNC_FIELD_NUMBER: _b.int
         def __init__(self, *, feed: _t.Iterable[_b.str | _b.bytes] | None = ..., fetch: _t.Iterable[_b.str | _b.bytes] | None = ..., target: _t.Iterable[_b.str | _b.bytes] | None = ..., run_options: _m.RunOptions.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., tensor_connection: _t.Iterable[_m.TensorConnection.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., feed_devices: _t.Mapping[_b.str, _b.str | _b.bytes] | None = ..., fetch_devices: _t.Mapping[_b.str, _b.str | _b.bytes] | None = ..., fetch_skip_sync: _b.bool | None = ...) -> None: ...
         @_b.property
         def feed(self) -> _f.ScalarList[_b.str]: ...
@@ -3551,6 +4007,18 @@ class CallableOptions(_Message):
 @_t.final
 class BatchingOptions(_Message):
     class Builder(_Builder[_m.BatchingOptions]):
+        NUM_BATCH_THREADS_FIELD_NUMBER: _b.int
+        MAX_BATCH_SIZE_FIELD_NUMBER: _b.int
+        BATCH_TIMEOUT_MICROS_FIELD_NUMBER: _b.int
+        ALLOWED_BATCH_SIZES_FIELD_NUMBER: _b.int
+        MAX_ENQUEUED_BATCHES_FIELD_NUMBER: _b.int
+        ENABLE_LARGE_BATCH_SPLITTING_FIELD_NUMBER: _b.int
+        MIXED_PRIORITY_BATCHING_POLICY_FIELD_NUMBER: _b.int
+        LOW_PRIORITY_MAX_BATCH_SIZE_FIELD_NUMBER: _b.int
+        LOW_PRIORITY_BATCH_TIMEOUT_MICROS_FIELD_NUMBER: _b.int
+        LOW_PRIORITY_ALLOWED_BATCH_SIZES_FIELD_NUMBER: _b.int
+        LOW_PRIORITY_MAX_ENQUEUED_BATCHES_FIELD_NUMBER: _b.int
+        NUM_WARMUP_BATCH_THREADS_FIELD_NUMBER: _b.int
         def __init__(self, *, num_batch_threads: _b.int | None = ..., max_batch_size: _b.int | None = ..., batch_timeout_micros: _b.int | None = ..., allowed_batch_sizes: _t.Iterable[_b.int] | None = ..., max_enqueued_batches: _b.int | None = ..., enable_large_batch_splitting: _b.bool | None = ..., mixed_priority_batching_policy: _b.str | _b.bytes | None = ..., low_priority_max_batch_size: _b.int | None = ..., low_priority_batch_timeout_micros: _b.int | None = ..., low_priority_allowed_batch_sizes: _t.Iterable[_b.int] | None = ..., low_priority_max_enqueued_batches: _b.int | None = ..., num_warmup_batch_threads: _b.int | None = ...) -> None: ...
         @_b.property
         def num_batch_threads(self) -> _b.int: ...
@@ -3627,6 +4095,9 @@ class BatchingOptions(_Message):
 @_t.final
 class InterconnectLink(_Message):
     class Builder(_Builder[_m.InterconnectLink]):
+        DEVICE_ID_FIELD_NUMBER: _b.int
+        TYPE_FIELD_NUMBER: _b.int
+        STRENGTH_FIELD_NUMBER: _b.int
         def __init__(self, *, device_id: _b.int | None = ..., type: _b.str | _b.bytes | None = ..., strength: _b.int | None = ...) -> None: ...
         @_b.property
         def device_id(self) -> _b.int: ...
@@ -3653,6 +4124,7 @@ class InterconnectLink(_Message):
 @_t.final
 class LocalLinks(_Message):
     class Builder(_Builder[_m.LocalLinks]):
+        LINK_FIELD_NUMBER: _b.int
         def __init__(self, *, link: _t.Iterable[_m.InterconnectLink.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def link(self) -> _f.MessageList[_m.InterconnectLink.Builder]: ...
@@ -3665,6 +4137,9 @@ class LocalLinks(_Message):
 @_t.final
 class DeviceLocality(_Message):
     class Builder(_Builder[_m.DeviceLocality]):
+        BUS_ID_FIELD_NUMBER: _b.int
+        NUMA_NODE_FIELD_NUMBER: _b.int
+        LINKS_FIELD_NUMBER: _b.int
         def __init__(self, *, bus_id: _b.int | None = ..., numa_node: _b.int | None = ..., links: _m.LocalLinks.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def bus_id(self) -> _b.int: ...
@@ -3689,6 +4164,13 @@ class DeviceLocality(_Message):
 @_t.final
 class DeviceAttributes(_Message):
     class Builder(_Builder[_m.DeviceAttributes]):
+        NAME_FIELD_NUMBER: _b.int
+        DEVICE_TYPE_FIELD_NUMBER: _b.int
+        MEMORY_LIMIT_FIELD_NUMBER: _b.int
+        LOCALITY_FIELD_NUMBER: _b.int
+        INCARNATION_FIELD_NUMBER: _b.int
+        PHYSICAL_DEVICE_DESC_FIELD_NUMBER: _b.int
+        XLA_GLOBAL_ID_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., device_type: _b.str | _b.bytes | None = ..., memory_limit: _b.int | None = ..., locality: _m.DeviceLocality.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., incarnation: _b.int | None = ..., physical_device_desc: _b.str | _b.bytes | None = ..., xla_global_id: _b.int | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -3739,6 +4221,8 @@ class DeviceProperties(_Message):
     @_t.final
     class EnvironmentEntry(_Message):
         class Builder(_Builder[_m.DeviceProperties.EnvironmentEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.str | _b.bytes | None = ..., value: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.str: ...
@@ -3757,6 +4241,19 @@ class DeviceProperties(_Message):
         def value(self) -> _b.str: ...
     class Builder(_Builder[_m.DeviceProperties]):
         EnvironmentEntry: _t.TypeAlias = _m.DeviceProperties.EnvironmentEntry.Builder
+        TYPE_FIELD_NUMBER: _b.int
+        VENDOR_FIELD_NUMBER: _b.int
+        MODEL_FIELD_NUMBER: _b.int
+        FREQUENCY_FIELD_NUMBER: _b.int
+        NUM_CORES_FIELD_NUMBER: _b.int
+        ENVIRONMENT_FIELD_NUMBER: _b.int
+        NUM_REGISTERS_FIELD_NUMBER: _b.int
+        L1_CACHE_SIZE_FIELD_NUMBER: _b.int
+        L2_CACHE_SIZE_FIELD_NUMBER: _b.int
+        L3_CACHE_SIZE_FIELD_NUMBER: _b.int
+        SHARED_MEMORY_SIZE_PER_MULTIPROCESSOR_FIELD_NUMBER: _b.int
+        MEMORY_SIZE_FIELD_NUMBER: _b.int
+        BANDWIDTH_FIELD_NUMBER: _b.int
         def __init__(self, *, type: _b.str | _b.bytes | None = ..., vendor: _b.str | _b.bytes | None = ..., model: _b.str | _b.bytes | None = ..., frequency: _b.int | None = ..., num_cores: _b.int | None = ..., environment: _t.Mapping[_b.str, _b.str | _b.bytes] | None = ..., num_registers: _b.int | None = ..., l1_cache_size: _b.int | None = ..., l2_cache_size: _b.int | None = ..., l3_cache_size: _b.int | None = ..., shared_memory_size_per_multiprocessor: _b.int | None = ..., memory_size: _b.int | None = ..., bandwidth: _b.int | None = ...) -> None: ...
         @_b.property
         def type(self) -> _b.str: ...
@@ -3841,6 +4338,8 @@ class DeviceProperties(_Message):
 @_t.final
 class NamedDevice(_Message):
     class Builder(_Builder[_m.NamedDevice]):
+        NAME_FIELD_NUMBER: _b.int
+        PROPERTIES_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., properties: _m.DeviceProperties.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -3859,6 +4358,13 @@ class NamedDevice(_Message):
 @_t.final
 class HistogramProto(_Message):
     class Builder(_Builder[_m.HistogramProto]):
+        MIN_FIELD_NUMBER: _b.int
+        MAX_FIELD_NUMBER: _b.int
+        NUM_FIELD_NUMBER: _b.int
+        SUM_FIELD_NUMBER: _b.int
+        SUM_SQUARES_FIELD_NUMBER: _b.int
+        BUCKET_LIMIT_FIELD_NUMBER: _b.int
+        BUCKET_FIELD_NUMBER: _b.int
         def __init__(self, *, min: _b.float | None = ..., max: _b.float | None = ..., num: _b.float | None = ..., sum: _b.float | None = ..., sum_squares: _b.float | None = ..., bucket_limit: _t.Iterable[_b.float] | None = ..., bucket: _t.Iterable[_b.float] | None = ...) -> None: ...
         @_b.property
         def min(self) -> _b.float: ...
@@ -3915,6 +4421,7 @@ DATA_CLASS_BLOB_SEQUENCE: _t.Final = 3
 @_t.final
 class SummaryDescription(_Message):
     class Builder(_Builder[_m.SummaryDescription]):
+        TYPE_HINT_FIELD_NUMBER: _b.int
         def __init__(self, *, type_hint: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def type_hint(self) -> _b.str: ...
@@ -3931,6 +4438,8 @@ class SummaryMetadata(_Message):
     @_t.final
     class PluginData(_Message):
         class Builder(_Builder[_m.SummaryMetadata.PluginData]):
+            PLUGIN_NAME_FIELD_NUMBER: _b.int
+            CONTENT_FIELD_NUMBER: _b.int
             def __init__(self, *, plugin_name: _b.str | _b.bytes | None = ..., content: _b.bytes | None = ...) -> None: ...
             @_b.property
             def plugin_name(self) -> _b.str: ...
@@ -3949,6 +4458,10 @@ class SummaryMetadata(_Message):
         def content(self) -> _b.bytes: ...
     class Builder(_Builder[_m.SummaryMetadata]):
         PluginData: _t.TypeAlias = _m.SummaryMetadata.PluginData.Builder
+        PLUGIN_DATA_FIELD_NUMBER: _b.int
+        DISPLAY_NAME_FIELD_NUMBER: _b.int
+        SUMMARY_DESCRIPTION_FIELD_NUMBER: _b.int
+        DATA_CLASS_FIELD_NUMBER: _b.int
         def __init__(self, *, plugin_data: _m.SummaryMetadata.PluginData.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., display_name: _b.str | _b.bytes | None = ..., summary_description: _b.str | _b.bytes | None = ..., data_class: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def plugin_data(self) -> _m.SummaryMetadata.PluginData.Builder: ...
@@ -3981,6 +4494,10 @@ class Summary(_Message):
     @_t.final
     class Image(_Message):
         class Builder(_Builder[_m.Summary.Image]):
+            HEIGHT_FIELD_NUMBER: _b.int
+            WIDTH_FIELD_NUMBER: _b.int
+            COLORSPACE_FIELD_NUMBER: _b.int
+            ENCODED_IMAGE_STRING_FIELD_NUMBER: _b.int
             def __init__(self, *, height: _b.int | None = ..., width: _b.int | None = ..., colorspace: _b.int | None = ..., encoded_image_string: _b.bytes | None = ...) -> None: ...
             @_b.property
             def height(self) -> _b.int: ...
@@ -4012,6 +4529,11 @@ class Summary(_Message):
     @_t.final
     class Audio(_Message):
         class Builder(_Builder[_m.Summary.Audio]):
+            SAMPLE_RATE_FIELD_NUMBER: _b.int
+            NUM_CHANNELS_FIELD_NUMBER: _b.int
+            LENGTH_FRAMES_FIELD_NUMBER: _b.int
+            ENCODED_AUDIO_STRING_FIELD_NUMBER: _b.int
+            CONTENT_TYPE_FIELD_NUMBER: _b.int
             def __init__(self, *, sample_rate: _b.float | None = ..., num_channels: _b.int | None = ..., length_frames: _b.int | None = ..., encoded_audio_string: _b.bytes | None = ..., content_type: _b.str | _b.bytes | None = ...) -> None: ...
             @_b.property
             def sample_rate(self) -> _b.float: ...
@@ -4049,6 +4571,15 @@ class Summary(_Message):
     @_t.final
     class Value(_Message):
         class Builder(_Builder[_m.Summary.Value]):
+            NODE_NAME_FIELD_NUMBER: _b.int
+            TAG_FIELD_NUMBER: _b.int
+            METADATA_FIELD_NUMBER: _b.int
+            SIMPLE_VALUE_FIELD_NUMBER: _b.int
+            OBSOLETE_OLD_STYLE_HISTOGRAM_FIELD_NUMBER: _b.int
+            IMAGE_FIELD_NUMBER: _b.int
+            HISTO_FIELD_NUMBER: _b.int
+            AUDIO_FIELD_NUMBER: _b.int
+            TENSOR_FIELD_NUMBER: _b.int
             def __init__(self, *, node_name: _b.str | _b.bytes | None = ..., tag: _b.str | _b.bytes | None = ..., metadata: _m.SummaryMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., simple_value: _b.float | None = ..., obsolete_old_style_histogram: _b.bytes | None = ..., image: _m.Summary.Image.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., histo: _m.HistogramProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., audio: _m.Summary.Audio.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., tensor: _m.TensorProto.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def node_name(self) -> _b.str: ...
@@ -4101,6 +4632,7 @@ class Summary(_Message):
         Image: _t.TypeAlias = _m.Summary.Image.Builder
         Audio: _t.TypeAlias = _m.Summary.Audio.Builder
         Value: _t.TypeAlias = _m.Summary.Value.Builder
+        VALUE_FIELD_NUMBER: _b.int
         def __init__(self, *, value: _t.Iterable[_m.Summary.Value.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def value(self) -> _f.MessageList[_m.Summary.Value.Builder]: ...
@@ -4133,6 +4665,16 @@ SHUTDOWN_AFTER_TIMEOUT: _t.Final = 3
 @_t.final
 class Event(_Message):
     class Builder(_Builder[_m.Event]):
+        WALL_TIME_FIELD_NUMBER: _b.int
+        STEP_FIELD_NUMBER: _b.int
+        FILE_VERSION_FIELD_NUMBER: _b.int
+        GRAPH_DEF_FIELD_NUMBER: _b.int
+        SUMMARY_FIELD_NUMBER: _b.int
+        LOG_MESSAGE_FIELD_NUMBER: _b.int
+        SESSION_LOG_FIELD_NUMBER: _b.int
+        TAGGED_RUN_METADATA_FIELD_NUMBER: _b.int
+        META_GRAPH_DEF_FIELD_NUMBER: _b.int
+        SOURCE_METADATA_FIELD_NUMBER: _b.int
         def __init__(self, *, wall_time: _b.float | None = ..., step: _b.int | None = ..., file_version: _b.str | _b.bytes | None = ..., graph_def: _b.bytes | None = ..., summary: _m.Summary.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., log_message: _m.LogMessage.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., session_log: _m.SessionLog.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., tagged_run_metadata: _m.TaggedRunMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., meta_graph_def: _b.bytes | None = ..., source_metadata: _m.SourceMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def wall_time(self) -> _b.float: ...
@@ -4191,6 +4733,7 @@ class Event(_Message):
 @_t.final
 class SourceMetadata(_Message):
     class Builder(_Builder[_m.SourceMetadata]):
+        WRITER_FIELD_NUMBER: _b.int
         def __init__(self, *, writer: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def writer(self) -> _b.str: ...
@@ -4233,6 +4776,8 @@ class LogMessage(_Message):
         WARN: _t.Final = 30
         ERROR: _t.Final = 40
         FATAL: _t.Final = 50
+        LEVEL_FIELD_NUMBER: _b.int
+        MESSAGE_FIELD_NUMBER: _b.int
         def __init__(self, *, level: _b.int | _b.str | None = ..., message: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def level(self) -> _b.int: ...
@@ -4273,6 +4818,9 @@ class SessionLog(_Message):
         START: _t.Final = 1
         STOP: _t.Final = 2
         CHECKPOINT: _t.Final = 3
+        STATUS_FIELD_NUMBER: _b.int
+        CHECKPOINT_PATH_FIELD_NUMBER: _b.int
+        MSG_FIELD_NUMBER: _b.int
         def __init__(self, *, status: _b.int | _b.str | None = ..., checkpoint_path: _b.str | _b.bytes | None = ..., msg: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def status(self) -> _b.int: ...
@@ -4299,6 +4847,8 @@ class SessionLog(_Message):
 @_t.final
 class TaggedRunMetadata(_Message):
     class Builder(_Builder[_m.TaggedRunMetadata]):
+        TAG_FIELD_NUMBER: _b.int
+        RUN_METADATA_FIELD_NUMBER: _b.int
         def __init__(self, *, tag: _b.str | _b.bytes | None = ..., run_metadata: _b.bytes | None = ...) -> None: ...
         @_b.property
         def tag(self) -> _b.str: ...
@@ -4319,6 +4869,7 @@ class TaggedRunMetadata(_Message):
 @_t.final
 class WatchdogConfig(_Message):
     class Builder(_Builder[_m.WatchdogConfig]):
+        TIMEOUT_MS_FIELD_NUMBER: _b.int
         def __init__(self, *, timeout_ms: _b.int | None = ...) -> None: ...
         @_b.property
         def timeout_ms(self) -> _b.int: ...
@@ -4333,6 +4884,7 @@ class WatchdogConfig(_Message):
 @_t.final
 class RequestedExitCode(_Message):
     class Builder(_Builder[_m.RequestedExitCode]):
+        EXIT_CODE_FIELD_NUMBER: _b.int
         def __init__(self, *, exit_code: _b.int | None = ...) -> None: ...
         @_b.property
         def exit_code(self) -> _b.int: ...
@@ -4347,6 +4899,9 @@ class RequestedExitCode(_Message):
 @_t.final
 class WorkerHeartbeatRequest(_Message):
     class Builder(_Builder[_m.WorkerHeartbeatRequest]):
+        SHUTDOWN_MODE_FIELD_NUMBER: _b.int
+        WATCHDOG_CONFIG_FIELD_NUMBER: _b.int
+        EXIT_CODE_FIELD_NUMBER: _b.int
         def __init__(self, *, shutdown_mode: _b.int | _b.str | None = ..., watchdog_config: _m.WatchdogConfig.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ..., exit_code: _m.RequestedExitCode.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
         @_b.property
         def shutdown_mode(self) -> _b.int: ...
@@ -4369,6 +4924,9 @@ class WorkerHeartbeatRequest(_Message):
 @_t.final
 class WorkerHeartbeatResponse(_Message):
     class Builder(_Builder[_m.WorkerHeartbeatResponse]):
+        HEALTH_STATUS_FIELD_NUMBER: _b.int
+        WORKER_LOG_FIELD_NUMBER: _b.int
+        HOSTNAME_FIELD_NUMBER: _b.int
         def __init__(self, *, health_status: _b.int | _b.str | None = ..., worker_log: _t.Iterable[_m.Event.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., hostname: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def health_status(self) -> _b.int: ...
@@ -4393,6 +4951,8 @@ class WorkerHeartbeatResponse(_Message):
 @_t.final
 class GraphTransferNodeInput(_Message):
     class Builder(_Builder[_m.GraphTransferNodeInput]):
+        NODE_ID_FIELD_NUMBER: _b.int
+        OUTPUT_PORT_FIELD_NUMBER: _b.int
         def __init__(self, *, node_id: _b.int | None = ..., output_port: _b.int | None = ...) -> None: ...
         @_b.property
         def node_id(self) -> _b.int: ...
@@ -4413,6 +4973,13 @@ class GraphTransferNodeInput(_Message):
 @_t.final
 class GraphTransferNodeInfo(_Message):
     class Builder(_Builder[_m.GraphTransferNodeInfo]):
+        NAME_FIELD_NUMBER: _b.int
+        NODE_ID_FIELD_NUMBER: _b.int
+        TYPE_NAME_FIELD_NUMBER: _b.int
+        SOC_OP_ID_FIELD_NUMBER: _b.int
+        PADDING_ID_FIELD_NUMBER: _b.int
+        INPUT_COUNT_FIELD_NUMBER: _b.int
+        OUTPUT_COUNT_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., node_id: _b.int | None = ..., type_name: _b.str | _b.bytes | None = ..., soc_op_id: _b.int | None = ..., padding_id: _b.int | None = ..., input_count: _b.int | None = ..., output_count: _b.int | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -4463,6 +5030,11 @@ class GraphTransferNodeInfo(_Message):
 @_t.final
 class GraphTransferConstNodeInfo(_Message):
     class Builder(_Builder[_m.GraphTransferConstNodeInfo]):
+        NAME_FIELD_NUMBER: _b.int
+        NODE_ID_FIELD_NUMBER: _b.int
+        SHAPE_FIELD_NUMBER: _b.int
+        DATA_FIELD_NUMBER: _b.int
+        DTYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., node_id: _b.int | None = ..., shape: _t.Iterable[_b.int] | None = ..., data: _b.bytes | None = ..., dtype: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -4499,6 +5071,8 @@ class GraphTransferConstNodeInfo(_Message):
 @_t.final
 class GraphTransferNodeInputInfo(_Message):
     class Builder(_Builder[_m.GraphTransferNodeInputInfo]):
+        NODE_ID_FIELD_NUMBER: _b.int
+        NODE_INPUT_FIELD_NUMBER: _b.int
         def __init__(self, *, node_id: _b.int | None = ..., node_input: _t.Iterable[_m.GraphTransferNodeInput.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def node_id(self) -> _b.int: ...
@@ -4517,6 +5091,8 @@ class GraphTransferNodeInputInfo(_Message):
 @_t.final
 class GraphTransferNodeOutputInfo(_Message):
     class Builder(_Builder[_m.GraphTransferNodeOutputInfo]):
+        NODE_ID_FIELD_NUMBER: _b.int
+        MAX_BYTE_SIZE_FIELD_NUMBER: _b.int
         def __init__(self, *, node_id: _b.int | None = ..., max_byte_size: _t.Iterable[_b.int] | None = ...) -> None: ...
         @_b.property
         def node_id(self) -> _b.int: ...
@@ -4535,6 +5111,9 @@ class GraphTransferNodeOutputInfo(_Message):
 @_t.final
 class GraphTransferGraphInputNodeInfo(_Message):
     class Builder(_Builder[_m.GraphTransferGraphInputNodeInfo]):
+        NAME_FIELD_NUMBER: _b.int
+        SHAPE_FIELD_NUMBER: _b.int
+        DTYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., shape: _t.Iterable[_b.int] | None = ..., dtype: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -4559,6 +5138,9 @@ class GraphTransferGraphInputNodeInfo(_Message):
 @_t.final
 class GraphTransferGraphOutputNodeInfo(_Message):
     class Builder(_Builder[_m.GraphTransferGraphOutputNodeInfo]):
+        NAME_FIELD_NUMBER: _b.int
+        SHAPE_FIELD_NUMBER: _b.int
+        DTYPE_FIELD_NUMBER: _b.int
         def __init__(self, *, name: _b.str | _b.bytes | None = ..., shape: _t.Iterable[_b.int] | None = ..., dtype: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def name(self) -> _b.str: ...
@@ -4595,6 +5177,13 @@ class GraphTransferInfo(_Message):
         Destination: _t.Final[_Destination]
         NOP: _t.Final = 0
         HEXAGON: _t.Final = 1
+        NODE_INFO_FIELD_NUMBER: _b.int
+        CONST_NODE_INFO_FIELD_NUMBER: _b.int
+        NODE_INPUT_INFO_FIELD_NUMBER: _b.int
+        NODE_OUTPUT_INFO_FIELD_NUMBER: _b.int
+        GRAPH_INPUT_NODE_INFO_FIELD_NUMBER: _b.int
+        GRAPH_OUTPUT_NODE_INFO_FIELD_NUMBER: _b.int
+        DESTINATION_FIELD_NUMBER: _b.int
         def __init__(self, *, node_info: _t.Iterable[_m.GraphTransferNodeInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., const_node_info: _t.Iterable[_m.GraphTransferConstNodeInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., node_input_info: _t.Iterable[_m.GraphTransferNodeInputInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., node_output_info: _t.Iterable[_m.GraphTransferNodeOutputInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., graph_input_node_info: _t.Iterable[_m.GraphTransferGraphInputNodeInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., graph_output_node_info: _t.Iterable[_m.GraphTransferGraphOutputNodeInfo.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., destination: _b.int | _b.str | None = ...) -> None: ...
         @_b.property
         def node_info(self) -> _f.MessageList[_m.GraphTransferNodeInfo.Builder]: ...
@@ -4633,6 +5222,10 @@ class GraphTransferInfo(_Message):
 @_t.final
 class XSpace(_Message):
     class Builder(_Builder[_m.XSpace]):
+        PLANES_FIELD_NUMBER: _b.int
+        ERRORS_FIELD_NUMBER: _b.int
+        WARNINGS_FIELD_NUMBER: _b.int
+        HOSTNAMES_FIELD_NUMBER: _b.int
         def __init__(self, *, planes: _t.Iterable[_m.XPlane.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., errors: _t.Iterable[_b.str | _b.bytes] | None = ..., warnings: _t.Iterable[_b.str | _b.bytes] | None = ..., hostnames: _t.Iterable[_b.str | _b.bytes] | None = ...) -> None: ...
         @_b.property
         def planes(self) -> _f.MessageList[_m.XPlane.Builder]: ...
@@ -4659,6 +5252,8 @@ class XPlane(_Message):
     @_t.final
     class EventMetadataEntry(_Message):
         class Builder(_Builder[_m.XPlane.EventMetadataEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _m.XEventMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -4676,6 +5271,8 @@ class XPlane(_Message):
     @_t.final
     class StatMetadataEntry(_Message):
         class Builder(_Builder[_m.XPlane.StatMetadataEntry]):
+            KEY_FIELD_NUMBER: _b.int
+            VALUE_FIELD_NUMBER: _b.int
             def __init__(self, *, key: _b.int | None = ..., value: _m.XStatMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any] | None = ...) -> None: ...
             @_b.property
             def key(self) -> _b.int: ...
@@ -4693,6 +5290,12 @@ class XPlane(_Message):
     class Builder(_Builder[_m.XPlane]):
         EventMetadataEntry: _t.TypeAlias = _m.XPlane.EventMetadataEntry.Builder
         StatMetadataEntry: _t.TypeAlias = _m.XPlane.StatMetadataEntry.Builder
+        ID_FIELD_NUMBER: _b.int
+        NAME_FIELD_NUMBER: _b.int
+        LINES_FIELD_NUMBER: _b.int
+        EVENT_METADATA_FIELD_NUMBER: _b.int
+        STAT_METADATA_FIELD_NUMBER: _b.int
+        STATS_FIELD_NUMBER: _b.int
         def __init__(self, *, id: _b.int | None = ..., name: _b.str | _b.bytes | None = ..., lines: _t.Iterable[_m.XLine.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., event_metadata: _t.Mapping[_b.int, _m.XEventMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., stat_metadata: _t.Mapping[_b.int, _m.XStatMetadata.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., stats: _t.Iterable[_m.XStat.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def id(self) -> _b.int: ...
@@ -4729,6 +5332,13 @@ class XPlane(_Message):
 @_t.final
 class XLine(_Message):
     class Builder(_Builder[_m.XLine]):
+        ID_FIELD_NUMBER: _b.int
+        DISPLAY_ID_FIELD_NUMBER: _b.int
+        NAME_FIELD_NUMBER: _b.int
+        DISPLAY_NAME_FIELD_NUMBER: _b.int
+        TIMESTAMP_NS_FIELD_NUMBER: _b.int
+        DURATION_PS_FIELD_NUMBER: _b.int
+        EVENTS_FIELD_NUMBER: _b.int
         def __init__(self, *, id: _b.int | None = ..., display_id: _b.int | None = ..., name: _b.str | _b.bytes | None = ..., display_name: _b.str | _b.bytes | None = ..., timestamp_ns: _b.int | None = ..., duration_ps: _b.int | None = ..., events: _t.Iterable[_m.XEvent.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def id(self) -> _b.int: ...
@@ -4777,6 +5387,11 @@ class XLine(_Message):
 @_t.final
 class XEvent(_Message):
     class Builder(_Builder[_m.XEvent]):
+        METADATA_ID_FIELD_NUMBER: _b.int
+        OFFSET_PS_FIELD_NUMBER: _b.int
+        NUM_OCCURRENCES_FIELD_NUMBER: _b.int
+        DURATION_PS_FIELD_NUMBER: _b.int
+        STATS_FIELD_NUMBER: _b.int
         def __init__(self, *, metadata_id: _b.int | None = ..., offset_ps: _b.int | None = ..., num_occurrences: _b.int | None = ..., duration_ps: _b.int | None = ..., stats: _t.Iterable[_m.XStat.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ...) -> None: ...
         @_b.property
         def metadata_id(self) -> _b.int: ...
@@ -4813,6 +5428,13 @@ class XEvent(_Message):
 @_t.final
 class XStat(_Message):
     class Builder(_Builder[_m.XStat]):
+        METADATA_ID_FIELD_NUMBER: _b.int
+        DOUBLE_VALUE_FIELD_NUMBER: _b.int
+        UINT64_VALUE_FIELD_NUMBER: _b.int
+        INT64_VALUE_FIELD_NUMBER: _b.int
+        STR_VALUE_FIELD_NUMBER: _b.int
+        BYTES_VALUE_FIELD_NUMBER: _b.int
+        REF_VALUE_FIELD_NUMBER: _b.int
         def __init__(self, *, metadata_id: _b.int | None = ..., double_value: _b.float | None = ..., uint64_value: _b.int | None = ..., int64_value: _b.int | None = ..., str_value: _b.str | _b.bytes | None = ..., bytes_value: _b.bytes | None = ..., ref_value: _b.int | None = ...) -> None: ...
         @_b.property
         def metadata_id(self) -> _b.int: ...
@@ -4863,6 +5485,12 @@ class XStat(_Message):
 @_t.final
 class XEventMetadata(_Message):
     class Builder(_Builder[_m.XEventMetadata]):
+        ID_FIELD_NUMBER: _b.int
+        NAME_FIELD_NUMBER: _b.int
+        DISPLAY_NAME_FIELD_NUMBER: _b.int
+        METADATA_FIELD_NUMBER: _b.int
+        STATS_FIELD_NUMBER: _b.int
+        CHILD_ID_FIELD_NUMBER: _b.int
         def __init__(self, *, id: _b.int | None = ..., name: _b.str | _b.bytes | None = ..., display_name: _b.str | _b.bytes | None = ..., metadata: _b.bytes | None = ..., stats: _t.Iterable[_m.XStat.OrBuilder | _t.Mapping[_b.str, _t.Any]] | None = ..., child_id: _t.Iterable[_b.int] | None = ...) -> None: ...
         @_b.property
         def id(self) -> _b.int: ...
@@ -4903,6 +5531,9 @@ class XEventMetadata(_Message):
 @_t.final
 class XStatMetadata(_Message):
     class Builder(_Builder[_m.XStatMetadata]):
+        ID_FIELD_NUMBER: _b.int
+        NAME_FIELD_NUMBER: _b.int
+        DESCRIPTION_FIELD_NUMBER: _b.int
         def __init__(self, *, id: _b.int | None = ..., name: _b.str | _b.bytes | None = ..., description: _b.str | _b.bytes | None = ...) -> None: ...
         @_b.property
         def id(self) -> _b.int: ...
