@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+FindingKind = Literal[
+    "input", "host", "compile", "straggler", "hot_op", "copy", "collective", "launch", "imbalance"
+]
+PartName = Literal[
+    "compute", "collective", "copy", "compile", "input", "launch", "host", "idle", "between steps"
+]
 
 
 def _added(default: Any) -> Any:
@@ -30,14 +37,47 @@ class Period:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A part of the mean step, and its share of all the parts."""
+
+    name: PartName
+    time_ns: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One reason why steps are slow. `time_ns` is its cost in the mean step of its series.
+
+    `name` is what is to blame, and `detail` the function, stage, source line or device that
+    narrows it down. `text` says it all in words, and ends with `advice`.
+    """
+
+    kind: FindingKind
+    name: str
+    time_ns: int
+    share: float
+    advice: str
+    text: str = ""
+    detail: str | None = None
+    run: str = "."
+    tag: str | None = None
+
+
+@dataclass(frozen=True)
 class SeriesTimes:
-    """The steps of one run whose tags are equal without their digits. `tag` is what is left."""
+    """The steps of one run whose tags are equal without their digits. `tag` is what is left.
+
+    `breakdown` counts each moment of the mean step once. `rule` says how the steps were found.
+    """
 
     run: str
     tag: str | None
     steps: int
     step_ns: StepTimes
     period_ns: Period
+    breakdown: list[Part] = field(default_factory=list)
+    rule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +138,7 @@ class Summary:
     `time_ns` is the summed duration of each kind. `dispatch_ns` is the part of `time_ns["op"]`
     that was spent launching GPU work; in the lists, those rows have the kind "dispatch".
     `stragglers` holds the worst few of `straggler_count`. `step_ns` and `period_ns` are those of
-    the first of `series`, which took the most time.
+    the first of `series`, which took the most time. Of `findings`, the largest comes first.
     """
 
     steps: int
@@ -113,6 +153,7 @@ class Summary:
     top: list[TopEntry]
     period_ns: Period = field(default=Period(None, None), compare=False)
     series: list[SeriesTimes] = field(default_factory=list, compare=False)
+    findings: list[Finding] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True)
@@ -140,6 +181,8 @@ class AllocatorPeak:
     offset_ns: int | None
     holders: list[Holder]
     label: str = _added("")
+    # Where no other step came near this peak, the highest of theirs.
+    other_steps_bytes: int | None = _added(None)
 
 
 @dataclass(frozen=True)
@@ -171,8 +214,24 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """The sums over the links of a node that is on the path several times."""
+
+    name: str
+    op: str | None
+    device: str
+    kind: str
+    count: int
+    waiting_ns: int
+    running_ns: int
+
+
+@dataclass(frozen=True)
 class CriticalPath:
-    """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`."""
+    """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`.
+
+    Of `repeats`, the longest comes first.
+    """
 
     source: str
     record: int
@@ -182,3 +241,4 @@ class CriticalPath:
     waiting_ns: int
     path: list[Link]
     label: str = _added("")
+    repeats: list[Repeat] = field(default_factory=list, compare=False)
