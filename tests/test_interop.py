@@ -3,10 +3,12 @@
 import importlib
 import json
 import os
+from collections import Counter
+from itertools import islice
 
 import pytest
 from google.protobuf import descriptor_pb2
-from support import files
+from support import files, timelines
 from support.files import SMALL, google_steps
 from support.google import DESCRIPTOR_SET, outline
 
@@ -14,6 +16,8 @@ import tfwire
 from tfwire import compat
 
 pytestmark = pytest.mark.interop
+ON_A_CPU = [files.CONVNET, files.CLUSTER, files.RNN]
+ON_A_GPU = [files.DIALECTS / f"{name}.pbtxt" for name in ("op_in_name", "broken_gpu_clock")]
 MODULES = [
     "framework.step_stats",
     "framework.graph_transfer_info",
@@ -107,6 +111,72 @@ def test_op_time_means_what_it_does_in_tensorflow(tf, op_time):
         return sorted((e["args"]["name"], e["name"], e["dur"]) for e in events)
 
     assert slices(compat.timeline) == slices(timeline) != []
+
+
+def recorded(tf, path):
+    """Fresh copies of some steps, since timeline.py alters them."""
+    from tensorflow.core.framework.step_stats_pb2 import StepStats
+
+    return [StepStats.FromString(s.stats.SerializeToString()) for s in islice(tfwire.read(path), 3)]
+
+
+def events_of(text, *phases):
+    return [event for event in json.loads(text)["traceEvents"] if event["ph"] in phases]
+
+
+def bag(events, *ignored):
+    kept = ({key: value for key, value in each.items() if key not in ignored} for each in events)
+    return Counter(json.dumps(each, sort_keys=True) for each in kept)
+
+
+@pytest.mark.parametrize("path", [*ON_A_CPU, *ON_A_GPU], ids=lambda path: path.name)
+def test_our_timeline_has_tensorflows_values(tf, path):
+    from tensorflow.python.client import timeline
+
+    step = recorded(tf, path)[0]
+    ours, theirs = (m.Timeline(step).analyze_step_stats() for m in (compat.timeline, timeline))
+    assert ours.allocator_maximums == theirs.allocator_maximums
+    ours, theirs = (each.chrome_trace.format_to_string(pretty=True) for each in (ours, theirs))
+    # Of a GPU's rows, more are named here.
+    ignored = ("tid",) if path in ON_A_CPU else ("tid", "name", "args")
+    assert events_of(ours, "M") == events_of(theirs, "M")
+    assert bag(events_of(ours, "X"), *ignored) == bag(events_of(theirs, "X"), *ignored)
+    assert bag(events_of(theirs, "X", "M"), "tid") == bag(timelines.events_of(step), "tid")
+    if path == files.CONVNET:
+        shapes = (
+            {
+                (e["ph"], e["cat"], type(e["ts"]), *e.get("args", ()))
+                for e in events_of(text, *"stC")
+            }
+            for text in (ours, theirs)
+        )
+        assert next(shapes) == next(shapes)
+
+
+@pytest.mark.parametrize("path", ON_A_CPU, ids=lambda path: path.name)
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_merged_timelines_read_as_their_traces(tf, path, is_ours):
+    from tensorflow.python.client import timeline
+
+    steps, module = recorded(tf, path), compat.timeline if is_ours else timeline
+    first, *later = (module.Timeline(s).generate_chrome_trace_format(True, True) for s in steps)
+    merged = json.loads(first)["traceEvents"] + [e for t in later for e in events_of(t, *"XstC")]
+    columns = ["record", "device", "node_name", "op", "kind"]
+    ours, theirs = (
+        bag(tfwire.scan(source, columns=columns).to_arrow().to_pylist())
+        for source in (timelines.document(merged), steps)
+    )
+    assert ours == theirs
+
+
+def test_builders_have_googles_constants(tf):
+    for name in MODULES[:-1]:
+        module = importlib.import_module(f"tensorflow.core.{name}_pb2")
+        stand_in = getattr(compat, module.__name__.rpartition(".")[2])
+        for message in module.DESCRIPTOR.message_types_by_name.values():
+            for constant in (f"{field.name.upper()}_FIELD_NUMBER" for field in message.fields):
+                ours, theirs = (getattr(each, message.name) for each in (stand_in, module))
+                assert getattr(ours, constant) == getattr(theirs, constant)
 
 
 def test_a_trace_that_is_recorded_now(tf, tmp_path):

@@ -24,6 +24,7 @@ from tfwire._messages import encoding
 from tfwire._messages.builder_fields import MessageList, MutableMap, ScalarList, stored
 from tfwire._messages.checks import checked
 from tfwire._messages.enums import enum_members
+from tfwire._messages.googles_error import parse_as_google
 from tfwire._messages.readable import Readable, as_message, parse, read_delimited
 from tfwire._messages.unknown import UnknownField
 from tfwire._schema.descriptors import Descriptor, FieldDescriptor, OneofDescriptor
@@ -273,9 +274,14 @@ class Builder(Readable, Generic[_M]):
         self._touch()
         self._reset(message)
 
+    @classmethod
+    def FromString(cls, data: Buffer) -> Self:
+        """Parses wire bytes, validating all of them. Raises DecodeError."""
+        return cls._from_frozen(parse_as_google(cls.DESCRIPTOR, data))
+
     def ParseFromString(self, data: Buffer) -> int:
         """Replaces the contents with those of wire bytes, and gives their length."""
-        self.CopyFrom(parse(self.DESCRIPTOR, data))
+        self.CopyFrom(parse_as_google(self.DESCRIPTOR, data))
         return memoryview(data).nbytes
 
     def _merge(self, message: Any, with_zeros: bool) -> None:
@@ -295,7 +301,7 @@ class Builder(Readable, Generic[_M]):
 
     def MergeFromString(self, data: Buffer) -> int:
         """Merges wire bytes, and gives their length. Nothing changes if they are not valid."""
-        self._merge(parse(self.DESCRIPTOR, data), with_zeros=True)
+        self._merge(parse_as_google(self.DESCRIPTOR, data), with_zeros=True)
         return memoryview(data).nbytes
 
     def merge_from_stream(self, stream: IO[bytes]) -> Self:
@@ -382,6 +388,7 @@ def builder_class(descriptor: Descriptor) -> Any:
             "DESCRIPTOR": descriptor,
             "_reader_class": _reader_class(descriptor),
             **{field.name: _property(field) for field in descriptor.fields},
+            **{f"{field.name.upper()}_FIELD_NUMBER": field.number for field in descriptor.fields},
             **{nested.name: builder_class(nested) for nested in descriptor.nested_types},
             **enum_members(descriptor.enum_types),
         }
