@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from importlib import import_module
 from pathlib import Path
@@ -24,6 +25,8 @@ def _version(text: str) -> tuple[int, ...]:
 
 def _obstacle() -> str | None:
     """Why the native wheel cannot be built here."""
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return "this Python is free-threaded, and the native back end needs the GIL"
     manifest = tomllib.loads((Path(__file__).parent.parent / "Cargo.toml").read_text())
     needed = manifest["workspace"]["package"]["rust-version"]
     # rustup's stand-ins are on PATH even with no toolchain, and would download one if let.

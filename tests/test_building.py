@@ -38,3 +38,10 @@ def test_a_rust_that_will_not_do_gives_the_pure_wheel(
         monkeypatch.setenv("TFWIRE_BUILD", "native")
         with pytest.raises(SystemExit, match=obstacle):
             requires()
+
+
+def test_a_free_threaded_python_gets_the_pure_wheel(monkeypatch):
+    monkeypatch.delenv("TFWIRE_BUILD", raising=False)
+    backend = runpy.run_path(ROOT / "build_backend/tfwire_build.py")
+    monkeypatch.setattr("sysconfig.get_config_var", {"Py_GIL_DISABLED": 1}.get)
+    assert backend["get_requires_for_build_wheel"]()[0].startswith("hatchling")
