@@ -87,3 +87,5 @@ def test_configurations_as_people_saved_them(tmp_path):
     assert old.err.count("optimize_tensor_layout") == old.err.count("\n") == 1
     cli("convert", inputs / "config_to_bytes.pbtxt", "--type", "ConfigProto", "-o", output)
     assert output.read_bytes().hex() == "320b09000000000000d03f20013801"
+    device = cat(inputs / "device_list.txt", "DeviceAttributes").out
+    assert device == (inputs / "device_list.txt").read_text().rstrip() + "\n"

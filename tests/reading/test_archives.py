@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 
 import pytest
-from support.files import COMPRESSORS, field, shared, tfrecord, trace_event
+from support.files import COMPRESSORS, TRACES, field, shared, tfrecord, trace_event
 from support.made_up import numbered, numbers
 from support.running import cli, cli_json, salvage, until_error
 
@@ -154,3 +154,14 @@ def test_a_damaged_zip(padding, write):
     assert isinstance(until_error(path)[1], tfwire.ChecksumError)
     with pytest.raises(tfwire.FormatError, match="cut off"):
         tfwire.read(write("cut.zip", data[:-30]))
+
+
+@pytest.mark.parametrize("suffix", ["zip", "tgz"])
+def test_a_profile_in_an_archive(suffix, write):
+    data, folder = (TRACES / "tf2.xplane.pb").read_bytes(), "train/plugins/profile/1"
+    drawn = COMPRESSORS["gzip"](b'{"metadata":{"highres-ticks":true},"traceEvents":[{}]}')
+    packed = PACKERS[suffix]({f"{folder}/h.xplane.pb": data, f"{folder}/h.trace.json.gz": drawn})
+    steps, expected = list(tfwire.read(write(f"a.{suffix}", packed))), list(tfwire.read(data))
+    assert [step.stats for step in steps] == [step.stats for step in expected] != []
+    assert {step.run for step in steps} == {"train"}
+    assert len(list(tfwire.read(tfwire.XSpace.FromString(data)))) == len(expected)

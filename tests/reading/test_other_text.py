@@ -7,7 +7,7 @@ from google.protobuf import json_format, text_format
 from support.files import Drip, shared
 from support.google import RunMetadata
 from support.made_up import GPU, node, numbered, numbers, stats
-from support.running import cli, cli_json, salvage, until_error
+from support.running import capped, cli, cli_json, salvage, until_error
 
 import tfwire
 
@@ -82,6 +82,19 @@ def test_a_broken_dump_is_damage_and_not_other_text(dump):
         steps, warnings = salvage(broken.encode())
         assert not steps
         assert any(warning.size for warning in warnings)
+
+
+@pytest.mark.one_backend
+def test_the_search_for_dumps_is_linear():
+    code = r"""
+        import warnings
+        warnings.simplefilter("ignore")
+        dump = b'a heading\ndev_stats { device: "d" }\n'
+        for junk in (b"{", b'"\\', b"allstart", b" "):
+            rest = b"dev_stats {" * (len(junk) < 3) + junk * 200_000
+            list(tfwire.read(dump + rest, on_damage="skip"))
+    """
+    capped(2000, code, seconds=20)
 
 
 def test_a_dump_that_lost_its_start_or_was_cut_between_devices():

@@ -126,7 +126,7 @@ def test_secrets_are_sent_and_appear_nowhere(server, write, tmp_path):
     for path in ("logs/sub/a", "logs/", "logs/*/a"):
         url = f"http://me:hunter2@{server.host}/{path}?Signature=sesame"
         assert [step.source for step in salvage(url)[0]] == [f"{server.url}/logs/sub/a"]
-        for command in (["info"], ["summary", "--json"]):
+        for command in (["info"], ["summary", "--json"], ["ingest", "-o", out / "d"]):
             said += str(cli(*command, url))
     said += str(cli("report", url, "-o", out / "report.html"))
     stored = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())

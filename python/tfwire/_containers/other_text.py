@@ -24,7 +24,7 @@ _TEXT_EVIDENCE = re.compile(
     rb'dev_stats\s*+:?\s*+{\s*+(?:device\s*+:\s*+"|node_stats)|device: %b\s*+node_stats {' % _STRING
 )
 _JSON_EVIDENCE = re.compile(rb'"dev_?[sS]tats\\?"\s*+:\s*+\[(?:\s|\\[nrt])*+{')
-_ROW = re.compile(rb'(?:node_?[sS]tats|all_?[sS]tart_?\w++|timeline_?[lL]abel)\\*+"?\s*+[:{]')
+_ROW = re.compile(rb'(?:node_?[sS]tats|all_?[sS]tart_?\w{5,6}|timeline_?[lL]abel)\\*+"?\s*+[:{]')
 _CUT_NAME = re.compile(rb"(?:\A|\n)\s*+(\w++) ?\Z")
 _NAMES = (b"dev_stats", b"step_stats", b"cost_graph", b"partition_graphs", b"function_graphs")
 _WITHIN_A_DUMP = re.compile(rb"[,;]?(?:\s++|#.*+)*+")
@@ -61,7 +61,8 @@ def format_among(head: bytes) -> Literal["text", "json"] | None:
 @cache
 def _to_next_brace() -> re.Pattern[bytes]:
     """Passes shallow groups whole, so that Python's loop sees few braces."""
-    flat = rb"""[^{}"'#]++|%b|'(?:[^'\\\n]++|\\.)*+'|#.*+|["']""" % _STRING
+    # A string that is not closed ends with its line.
+    flat = rb"""[^{}"'#]++|%b?+|'(?:[^'\\\n]++|\\.)*+'?+|#.*+""" % _STRING
     run = rb"(?:%b)*+" % flat
     for _ in range(5):
         run = rb"(?:%b|{%b})*+" % (flat, run)
