@@ -74,9 +74,13 @@ def generations(store: Store) -> list[int]:
 def _newest(store: Store, numbers: list[int]) -> Ledger | None:
     """An older ledger is deleted before any part moves, so while one is there, it holds."""
     for path in map(ledger_path, reversed(numbers)):
-        with suppress(FileNotFoundError):
-            if ledger := Ledger.decoded(store.read(path), store.show(path)):
-                return ledger
+        try:
+            data = store.read(path)
+        except FileNotFoundError:
+            # There is a newer one by now.
+            return None
+        if ledger := Ledger.decoded(data, store.show(path)):
+            return ledger
     return None
 
 

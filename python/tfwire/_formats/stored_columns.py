@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from tfwire._backend.pure.devices import describe
-from tfwire._backend.pure.labels import meaning
 from tfwire._extras import require
 from tfwire._formats import clock
 from tfwire._schema.columns import NULL, TABLES, arrow_schema
@@ -27,7 +25,6 @@ _NEEDS = {
     "inputs": ("timeline_label", "kind"),
     "details": ("timeline_label", "kind"),
 }
-_EXECUTOR = describe(["/cpu:0"])[0]
 
 
 def _mapped(column: Any, function: Callable[[str], object], kind: Any) -> Any:
@@ -38,6 +35,10 @@ def _mapped(column: Any, function: Callable[[str], object], kind: Any) -> Any:
 
 
 def _derived(name: str, batch: Any) -> Any:
+    from tfwire._backend.pure.devices import describe
+    from tfwire._backend.pure.labels import meaning
+
+    executor = describe(["/cpu:0"])[0]
     pa, pc = require("pyarrow", "a dataset"), require("pyarrow.compute", "a dataset")
     if name == "self_ns":
         return batch["duration_ns"]
@@ -45,10 +46,10 @@ def _derived(name: str, batch: Any) -> Any:
     if name == "details":
         return pc.if_else(is_op, null, batch["timeline_label"])
     if name == "inputs":
-        listed = _mapped(batch["timeline_label"], lambda t: meaning(_EXECUTOR, "", t).inputs, text)
+        listed = _mapped(batch["timeline_label"], lambda t: meaning(executor, "", t).inputs, text)
         return pc.if_else(is_op, listed, null)
     launches = _mapped(batch["device"], lambda device: describe([device])[0].launches, pa.bool_())
-    of_op = _mapped(batch["op"], lambda op: meaning(_EXECUTOR, "", f" = {op}()").category, text)
+    of_op = _mapped(batch["op"], lambda op: meaning(executor, "", f" = {op}()").category, text)
     others = pc.if_else(pc.or_(is_op, pc.equal(batch["kind"], "kernel")), of_op, null)
     return pc.if_else(pc.and_(is_op, launches), "launch", others)
 

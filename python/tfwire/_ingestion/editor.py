@@ -169,7 +169,8 @@ class Editor:
         try:
             self.store.create(ledger_path(generation), ledger.encoded())
             # The number is also free if another writer is so far ahead that it has deleted it.
-            is_last = generations(self.store)[-1:] == [generation]
+            is_last = max(generations(self.store), default=generation) == generation
+            self.store.delete([] if is_last else [ledger_path(generation)])
         except FileExistsError:
             is_last = False
         if not is_last:

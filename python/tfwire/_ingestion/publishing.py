@@ -31,7 +31,7 @@ def _at_once(store: Store, table: str, added: list[Part], retired: list[str]) ->
         return False
     try:
         fresh.mkdir(parents=True)
-        shutil.copymode(folder, fresh)
+        shutil.copystat(folder, fresh)
         for name in set(store.names(table)).difference(retired, (part.name for part in added)):
             os.link(folder / name, fresh / name, follow_symlinks=False)
         for part in added:

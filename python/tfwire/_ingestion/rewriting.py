@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-from tfwire._backend.pure.parquet import ParquetEncoder
 from tfwire._containers.pieces import Damage, warn
 from tfwire._extras import require
 from tfwire._formats.dataset import Reading, joined
@@ -111,6 +110,8 @@ def rewrite(
 
     What cannot be read is marked as lost, so that it goes on being reported.
     """
+    from tfwire._backend.pure.parquet import ParquetEncoder
+
     kept = [each for each in locate(ledger, parts) if each.entry.number not in without]
     if not kept:
         return None

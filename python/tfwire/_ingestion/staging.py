@@ -13,8 +13,10 @@ from tfwire._formats.dataset_store import Store
 from tfwire._ingestion.encoding import Lanes, PartWriter
 from tfwire._schema.columns import TABLES
 
-# A part ends at this many bytes of records, or of sources.
+# A part ends at about this many bytes of records, or rows, or sources. An analysis and a Dask
+# partition each hold one part.
 PART_BYTES = 64 << 20
+_PART_ROWS = 1 << 19
 _PART_SOURCES = 4096
 # Enough to tell real traces apart, since each holds its times.
 _HEAD_BYTES = 64 << 10
@@ -96,10 +98,14 @@ class _Draft:
         # The rest of a feed that did not fit.
         self.rest: Feed | None = None
         self.has_ended = False
+        self._bytes = self._rows = 0
+
+    @property
+    def _is_full(self) -> bool:
+        return self._bytes >= PART_BYTES or self._rows >= _PART_ROWS
 
     def pieces(self, first: Feed | None, feeds: Iterator[Feed]) -> Iterator[Piece]:
-        size = 0
-        while size < PART_BYTES and len(self._by_name) < _PART_SOURCES:
+        while not self._is_full and len(self._by_name) < _PART_SOURCES:
             if not (feed := first or next(feeds, None)):
                 self.has_ended = True
                 return
@@ -108,10 +114,10 @@ class _Draft:
             try:
                 for piece in rest:
                     if isinstance(piece, Block):
-                        if size >= PART_BYTES:
+                        if self._is_full:
                             self.rest = feed._replace(pieces=_Resumed(piece, rest))
                             return
-                        size += piece.end - piece.start
+                        self._bytes += piece.end - piece.start
                         self._by_name[feed.entry.name] = tally
                         tally.add(piece)
                         piece = piece._replace(source=feed.entry.name, run=feed.entry.run)
@@ -124,6 +130,7 @@ class _Draft:
         source, rows, size = primitives.describe_batch(batch)
         if source is not None:
             self._by_name[source].rows[table] += rows
+            self._rows += rows * (table in ("nodes", "steps"))
             self._writer = self._writer or PartWriter(self._store, self._lanes)
             self._writer.add(table, batch, size)
 

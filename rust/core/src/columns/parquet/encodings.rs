@@ -97,6 +97,11 @@ pub fn deltas(values: &[i64], out: &mut Vec<u8>) {
     zigzag(values[0], out);
     let mut block = [0; BLOCK_VALUES];
     for (before, after) in values.chunks(BLOCK_VALUES).zip(values[1..].chunks(BLOCK_VALUES)) {
+        if before[..after.len()] == *after {
+            // One value throughout: a least difference of zero, and widths of zero.
+            out.extend_from_slice(&[0; 1 + BLOCK_VALUES / MINIBLOCK_VALUES]);
+            continue;
+        }
         let mut least = i64::MAX;
         for ((delta, before), after) in block.iter_mut().zip(before).zip(after) {
             *delta = after.wrapping_sub(*before);
