@@ -5,28 +5,15 @@ from __future__ import annotations
 import errno
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO
 
-from tfwire._sources.kinds import File, Source
 from tfwire._sources.places import local_path
-from tfwire._sources.urls import without_secrets
 from tfwire._writing.remote import RemotePath, uploaded_file
 
 Target = str | os.PathLike[str] | RemotePath
-
-
-def _resolved(location: str) -> str:
-    return location if (path := local_path(location)) is None else os.path.realpath(path)
-
-
-def refuse_to_replace_a_source(path: str | os.PathLike[str], sources: Iterable[Source]) -> None:
-    """Raises ValueError if the user named `path` as a source too."""
-    named = (source for source in sources if isinstance(source, File) and not source.found_by)
-    if any(_resolved(source.location) == _resolved(os.fspath(path)) for source in named):
-        raise ValueError(f"{without_secrets(os.fspath(path))} is both a source and the output")
 
 
 def atomic_file(target: Target, overwrite: bool = True) -> AbstractContextManager[IO[bytes]]:

@@ -22,12 +22,17 @@ class _Selector:
     def __init__(self, format: Format, reporter: Reporter) -> None:
         self._keeps_events, self._reporter = format == "events", reporter
         self.steps = self.left_bytes = 0
+        self.has_profile = False
 
     def items(self, pieces: Iterable[Piece]) -> Iterator[Step | bytes]:
         for block, run in good_runs(pieces, self._reporter):
             self.steps += len(run.steps)
             if self._keeps_events and block.message == "Event":
                 yield block.data[run.span]
+                continue
+            if block.message == "XSpace":
+                self.has_profile = True
+                yield from run.steps
                 continue
             kept = sum(step.stats.ByteSize() + _ENVELOPE_BYTES for step in run.steps)
             self.left_bytes += max(run.span.stop - run.span.start - kept, 0)
@@ -53,6 +58,9 @@ def convert(
                 writer._write_records(item)
             else:
                 writer.write(item)
+    if selector.has_profile:
+        left = "a profile's stats, its HLO and its events outside every step were left out"
+        warn(UserWarning(f"only StepStats are converted: {left}"))
     if selector.left_bytes > _ENVELOPE_BYTES:
         left = f"about {selector.left_bytes} bytes of graphs and other summaries were left out"
         warn(UserWarning(f"only StepStats are converted: {left}"))
