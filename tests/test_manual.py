@@ -84,6 +84,7 @@ def test_the_public_names():
         "read",
         "scan",
         "connect",
+        "ingest",
         "effective_options",
         "backend",
         "Writer",

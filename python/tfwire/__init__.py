@@ -29,6 +29,7 @@ _LAZY_NAMES = {
     "UnknownField": "_messages.unknown",
     "Writer": "_writing.writer",
     "connect": "_engine.connect",
+    "ingest": "_ingestion.ingest",
     "read": "_engine.read",
     "scan": "_engine.scan",
 }
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from tfwire._engine.scan import Scan as Scan
     from tfwire._engine.scan import scan as scan
     from tfwire._formats.steps import Step as Step
+    from tfwire._ingestion.ingest import ingest as ingest
     from tfwire._messages.unknown import UnknownField as UnknownField
     from tfwire._writing.writer import Writer as Writer
 else:

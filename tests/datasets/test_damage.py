@@ -1,5 +1,6 @@
 """Damage to a dataset is reported, found by `check`, and mended by `ingest`."""
 
+import json
 import random
 import shutil
 import warnings
@@ -10,7 +11,6 @@ from support.files import DATA, SMALL, tfrecord
 from support.running import cli, cli_json
 
 import tfwire
-from tfwire._ingestion.ingest import ingest
 
 pytestmark = pytest.mark.one_backend
 
@@ -20,9 +20,9 @@ def logs(write, out, tmp_path):
     """Two runs that share a part, and a second part of the first."""
     path = write("logs/a/trace", tfrecord(SMALL))
     write("logs/b/trace", tfrecord(SMALL + b"\x78\x01"))
-    ingest(tmp_path / "logs", out)
+    tfwire.ingest(tmp_path / "logs", out)
     append(path, tfrecord(SMALL))
-    ingest(tmp_path / "logs", out)
+    tfwire.ingest(tmp_path / "logs", out)
     return tmp_path / "logs"
 
 
@@ -127,3 +127,10 @@ def test_a_lost_ledger_is_rebuilt_without_the_logs(loss, logs, out, tmp_path):
     assert "rebuilt" in cli("dataset", "compact", out).err
     assert {table: stored(out, table) for table in TABLES} == expected
     assert cli_json("ingest", logs, "-o", out)["unchanged"] == 2
+
+
+@pytest.mark.parametrize("table", ["nodes", "steps"])
+def test_an_analysis_leaves_out_the_steps_of_a_damaged_file(table, logs, out):
+    flip(parts(out, table)[0])
+    result = cli("summary", out, "--json")
+    assert (json.loads(result.out)["rows"], result.err.count("damaged")) == (14, 1)

@@ -17,8 +17,8 @@ from support.made_up import numbered
 from support.running import cli, cli_json
 from support.timelines import timeline
 
+import tfwire
 from tfwire._containers.files import TraceFile
-from tfwire._ingestion.ingest import ingest
 
 pytestmark = pytest.mark.one_backend
 
@@ -175,13 +175,13 @@ def test_a_file_that_is_deleted_or_fails_in_mid_run(write, out, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.warns(UserWarning) as caught:
         patch.setattr(TraceFile, "__init__", failing)
-        ingest(first.parent, out, on_damage="skip")
+        tfwire.ingest(first.parent, out, on_damage="skip")
     assert sorted(str(each.message).rpartition("/")[2] for each in caught) == [
         "1 was deleted before it could be read",
         "output error",
     ]
     assert held(out) == [0, 4, 5]
-    ingest(first.parent, out)
+    tfwire.ingest(first.parent, out)
     assert held(out) == [0, 1, 4, 5]
 
 

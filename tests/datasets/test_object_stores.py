@@ -13,7 +13,6 @@ from support.running import cli, cli_json
 import tfwire
 import tfwire.dask
 from tfwire._formats.dataset_store import RemoteStore
-from tfwire._ingestion.ingest import ingest
 
 pytestmark = pytest.mark.one_backend
 
@@ -90,14 +89,14 @@ def test_of_two_writers_the_later_takes_over(stage, request, write, monkeypatch)
     # Only the commit itself depends on the store, and moto is slow.
     url = request.getfixturevalue("s3").url if stage == "_ledger" else f"memory://{stage}"
     url, paths = f"{url}/out", [write(str(index), records(index)) for index in range(3)]
-    ingest(paths[0], url)
+    tfwire.ingest(paths[0], url)
     name = "move" if stage == "move" else "create"
     method = getattr(RemoteStore, name)
 
     def held_up(store, path, other):
         if stage == "move" or path.startswith(stage):
             monkeypatch.setattr(RemoteStore, name, method)
-            ingest(paths[2], url)
+            tfwire.ingest(paths[2], url)
         method(store, path, other)
 
     monkeypatch.setattr(RemoteStore, name, held_up)

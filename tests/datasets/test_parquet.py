@@ -13,11 +13,11 @@ from support.google import StepStats
 from support.made_up import HOSTILE_NAMES, node, random_fields, stats
 from support.running import NATIVE
 
-from tfwire._ingestion.ingest import ingest
+import tfwire
 
 
 def assert_all_readers_agree(source, out):
-    ingest(source, out)
+    tfwire.ingest(source, out)
     for table, expected in tables(source).items():
         glob = f"{out}/{table}/*.parquet"
         assert pq.read_table(out / table, page_checksum_verification=True).equals(expected)

@@ -22,7 +22,6 @@ from support.running import cli, cli_json
 
 import tfwire
 import tfwire.dask
-from tfwire._ingestion.ingest import ingest
 
 pytestmark = pytest.mark.one_backend
 RUNS = ["run1", "run10", "sweep/a", "sweep/b"]
@@ -35,7 +34,7 @@ def logs(write, out, tmp_path):
         path = tmp_path / "logs" / RUNS[index % 4] / "events"
         path.parent.mkdir(parents=True, exist_ok=True)
         append(path, record(index))
-        ingest(tmp_path / "logs", out)
+        tfwire.ingest(tmp_path / "logs", out)
     return tmp_path / "logs"
 
 
@@ -156,6 +155,14 @@ def test_many_small_files_share_parts_and_are_each_opened_a_few_times(write, out
     for batch in "ab":
         for index in range(100):
             logs = write(f"{batch}/{index}", tfrecord(SMALL)).parent
-        assert ingest(logs, out).new == 100
-    assert ingest(shutil.move(logs, logs.with_name("c")), out).unchanged == 100
+        assert tfwire.ingest(logs, out).new == 100
+    assert tfwire.ingest(shutil.move(logs, logs.with_name("c")), out).unchanged == 100
     assert (len(parts(out)), len(stored(out)), len(opens) <= 4 * 300) == (4, 200 * 14, True)
+
+
+def test_diff_compares_two_runs_of_a_dataset(out):
+    for run, source in (("before", files.BEFORE), ("after", files.AFTER)):
+        tfwire.ingest(source, out, run=run)
+    cli("dataset", "compact", out)
+    found = cli_json("diff", out, "--before-run", "before", "--after-run", "after", status=1)
+    assert (found["verdict"], found["regressions"][0]["name"]) == ("regression", "stem/pool")

@@ -103,3 +103,10 @@ def test_a_later_version_is_refused(out):
     for command in (["summary", out], ["ingest", files.CLUSTER, "-o", out]):
         assert "version is 3" in cli(*command, status=2).err
     assert sorted(out.glob("*/*")) == before
+
+
+def test_the_runs_of_version_1_are_its_folders(old):
+    rewrite_footers(old, "000001-*", name="logs/day/1/a")
+    rewrite_footers(old, "000002-*", name="logs/b")
+    assert cli_json("dataset", "remove", old, "--run", "day/1")["rows"] == 42
+    assert set(stored(old)["run"].to_pylist()) == {"."}

@@ -11,7 +11,6 @@ from support.made_up import numbered
 from support.running import COMMAND, cli, cli_json, wait_for
 
 import tfwire
-from tfwire._ingestion.ingest import ingest
 
 ENCODERS = {
     "events": lambda index: tfrecord(scalar_event(), trace_event(numbered(index))),
@@ -137,25 +136,25 @@ def test_damage_is_skipped_or_refused(write, out):
 
 def test_from_python(write, out):
     path = write("logs/a/trace", record(0))
-    outcome = ingest([path.parent.parent, record(1), numbered(2), numbered(3)], out)
+    outcome = tfwire.ingest([path.parent.parent, record(1), numbered(2), numbered(3)], out)
     assert (outcome.new, outcome.rows) == (3, 4)
-    assert ingest([record(1), numbered(2), numbered(3)], out).unchanged == 2
+    assert tfwire.ingest([record(1), numbered(2), numbered(3)], out).unchanged == 2
     assert stored(out)["run"].to_pylist() == ["a", ".", ".", "."]
     assert stored(out, "steps")["wall_time"].to_pylist() == [1.5, 1.5, None, None]
     with pytest.raises(tfwire.DecodeError):
-        ingest(write("cut", record(4)[:-1]), out)
+        tfwire.ingest(write("cut", record(4)[:-1]), out)
     for wrong in ({"run": ""}, {"idle_timeout": 1}, {"threads": 0}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
-            ingest(path, out, **wrong)
+            tfwire.ingest(path, out, **wrong)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_source_of_several_parts(threads, write, out, monkeypatch):
     monkeypatch.setattr("tfwire._ingestion.staging.PART_BYTES", 300_000)
     paths = [write(name, tfrecord(*[SMALL] * count)) for name, count in (("a", 450), ("b", 2))]
-    ingest(paths, out, threads=threads)
+    tfwire.ingest(paths, out, threads=threads)
     assert len(list((out / "steps").iterdir())) > 2
     assert tables(out) == tables(paths)
     for path in paths:
         path.touch()
-    assert ingest(paths, out).unchanged == 2
+    assert tfwire.ingest(paths, out).unchanged == 2

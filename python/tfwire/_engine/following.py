@@ -19,8 +19,10 @@ from tfwire._containers.options import Options
 from tfwire._containers.pieces import Block, Damage, Piece, warn
 from tfwire._engine.streaming import refuse_dataset, stream_pieces
 from tfwire._errors import FormatError, TruncatedError
+from tfwire._formats.planning import plan
 from tfwire._formats.recognition import expand
 from tfwire._formats.stepstats import Unpacked, unpack
+from tfwire._schema.columns import Request
 from tfwire._sources.kinds import Dataset, File, Source, SourceLike
 from tfwire._sources.window import FileWindow
 
@@ -160,11 +162,15 @@ class Followed:
         """Reads the file as if it were finished, and says of each piece whether it is good."""
         with TraceFile(self.source, self._options._replace(skips_damage=True)) as trial:
             for piece in trial.cutter.pieces():
-                if isinstance(piece, Block):
+                if isinstance(piece, Block) and piece.message == "XSpace":
+                    # Making its steps' messages would take far longer than finding them.
+                    units = plan(piece, Request.of({"steps": ["record"]}), 1)
+                    found = (each for unit in units for each in unit.decode())
+                    yield not any(isinstance(each, Damage) for each in found)
+                elif isinstance(piece, Block):
                     yield from (
                         isinstance(r, Unpacked) and r.span.stop > r.span.start
                         for r in unpack(piece)
-                        if isinstance(r, (Unpacked, Damage))
                     )
                 elif isinstance(piece, Damage):
                     yield False

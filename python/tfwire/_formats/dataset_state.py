@@ -210,9 +210,13 @@ def _name_runs(ledger: Ledger) -> None:
     """Version 1 did not note which folder was named, so that is taken to be the one they share."""
     paths = {n: re.split(r"[/\\]", e.name) for n, e in ledger.entries.items() if e.identity}
     shared = len(os.path.commonprefix([path[:-1] for path in paths.values()]))  # noqa: RUF071
+    taken: set[str] = set()
     for number, path in paths.items():
+        # Two URLs may have differed in their secrets alone.
+        name = ledger.entries[number].name
+        taken.add(name := f"({number}) {name}" if name in taken else name)
         run = run_of("/".join(path[shared:]))
-        ledger.entries[number] = ledger.entries[number]._replace(run=run)
+        ledger.entries[number] = ledger.entries[number]._replace(name=name, run=run)
 
 
 def _fill_gaps(ledger: Ledger) -> None:
