@@ -8,7 +8,9 @@ from __future__ import annotations
 import argparse
 import json
 from collections import Counter
+from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 from tfwire import analysis
 
@@ -20,6 +22,16 @@ def first_cause(result: analysis.Diff) -> str:
     if result.regressions and result.regressions[0].name in result.headline:
         return result.regressions[0].name
     return "(everything)" if result.drift_regressed else ""
+
+
+def crossed(out: Path, trials: list[dict[str, Any]]) -> list[tuple[bool, float]]:
+    """The verdict and step ratio of each `before` run against other trials' `like` runs."""
+    results = (
+        analysis.diff(out / first["before"], out / second["like"])
+        for first, second in permutations(trials, 2)
+        if first["model"] == second["model"]
+    )
+    return [(result.regressed, result.step_ratio) for result in results]
 
 
 def main() -> int:
@@ -49,6 +61,11 @@ def main() -> int:
 
     print(f"Median steps of like runs differ by {min(ratios):.2f}x to {max(ratios):.2f}x")
     print(f"False alarms: {alarms} of {len(trials)}")
+    if not arguments.steps:
+        pairs = crossed(arguments.out, trials)
+        for title, is_doubled in (("at most", False), ("over", True)):
+            failed = [regressed for regressed, ratio in pairs if (ratio > 2) == is_doubled]
+            print(f"  between trials, steps {title} 2x as long: {sum(failed)} of {len(failed)}")
     print("Caught, with the true cause first:")
     for group in sorted(planted):
         print(f"  {group:28}{caught[group]:3} of {planted[group]}")

@@ -29,6 +29,8 @@ _MOST_PARALLEL = 5
 # this share of the largest, and by less than this factor, is its victim.
 _VICTIM_SHARE, _VICTIM_RATIO = 0.2, 2.5
 _STALL_SUSPECTS = 32
+# The doubt about the mean length of steps that have no trace.
+_STANDARD_ERRORS = 1.5
 
 
 class Growth(NamedTuple):
@@ -118,7 +120,7 @@ class Trial:
         ):
             # The many that chance slowed by a trifle are left out.
             counts = growth >= total(growth) / np.count_nonzero(growth) / 2
-        if groups is not None and len(groups):
+        if groups is not None and growth.any():
             counts |= (np.bincount(groups, growth - saved) > self._host_bar)[groups] & (growth > 0)
         return counts
 
@@ -205,10 +207,10 @@ class Trial:
             return 0, False
         elif not untraced:
             was = max(float(np.quantile(old.between_ns, 0.25)), 0)
-        now = floor(new.between_ns)
+        now = new.usual_between_ns if new.untraced else floor(new.between_ns)
         if untraced:
             errors = (np.std(pace.wall_ns[1:]) / np.sqrt(len(pace.wall_ns)) for pace in (old, new))
-            now = float(np.median(new.between_ns) - 1.5 * untraced * sum(errors))
+            now -= _STANDARD_ERRORS * untraced * float(sum(errors))
         if now >= _HOST_RATIO * scale * was and now - scale * was > self._coarse_bar:
             return now - scale * was, False
         if untraced:

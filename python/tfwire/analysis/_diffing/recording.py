@@ -92,9 +92,13 @@ class Keys:
             module, name, _ = self.parts(id * len(KINDS))
             return self._id(module, naming.scope(name, depth))
 
-        scopes: Array = ById(scope)(keys // len(KINDS)) * len(KINDS) + keys % len(KINDS)
-        self._places = grown(self._places, len(self.names))
-        np.maximum.at(self._places, scopes // len(KINDS), self.order(keys))
+        scopes = np.empty_like(keys)
+        for first in range(0, len(keys), _PIECE_ROWS):
+            ids, kinds = np.divmod(keys[first : first + _PIECE_ROWS], len(KINDS))
+            found = np.array(list(map(scope, ids.tolist())))
+            self._places = grown(self._places, int(found.max()) + 1)
+            np.maximum.at(self._places, found, self._places[ids])
+            scopes[first : first + _PIECE_ROWS] = found * len(KINDS) + kinds
         return scopes
 
     def ops(self, keys: Array) -> Array:

@@ -118,12 +118,14 @@ class Run:
 
     def _pieces(self) -> Iterator[tuple[Array, Array, Array]]:
         for index, keys, times in self.recording.pieces(self.series.at):
+            # A search for 64-bit numbers would copy all the keys each time.
+            keys = keys.astype(np.int32)
             yield self._group(keys) if self._group else keys, self._places[index], times
 
     def _find_keys(self) -> tuple[Array, int]:
         found, count, waiting = [np.zeros(0, np.int32)], 0, 0
         for keys, _, _ in self._pieces():
-            found.append(distinct(keys.astype(np.int32)))
+            found.append(distinct(keys))
             count, waiting = count + len(keys), waiting + len(found[-1])
             if waiting > max(len(found[0]), _BUCKET_TIMES):
                 found, waiting = [distinct(np.concatenate(found))], 0
@@ -133,7 +135,7 @@ class Run:
         """Each has all the times of some nodes, with their steps."""
         buckets, spool = -(-count // _BUCKET_TIMES), Spool(HELD_BYTES)
         for keys, places, times in self._pieces():
-            nodes = np.searchsorted(self.keys, keys.astype(np.int32))
+            nodes = np.searchsorted(self.keys, keys)
             homes = nodes % max(buckets, 1)
             order = np.argsort(homes, kind="stable")
             for own in np.split(order, run_starts(homes[order])[1:]):

@@ -153,7 +153,9 @@ class SeriesComparison:
             found: Array = run.costs.median[nodes] / (run.summed_ns or 1.0)
             return found
 
-        added, removed = (np.flatnonzero(each < 0) for each in (self._earlier, self._later))
+        added, removed = (
+            np.flatnonzero(each < 0).astype(np.int32) for each in (self._earlier, self._later)
+        )
         self._extend("added", np.broadcast_to(-1, len(added)), added, shares(new, added))
         self._extend("removed", removed, np.broadcast_to(-1, len(removed)), shares(old, removed))
         shared = np.flatnonzero(self._earlier >= 0)
