@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tfwire.analysis._notebook import Shown
+
 Verdict = Literal["regression", "no regression", "cannot judge"]
 FEWEST_STEPS = 3
 BETWEEN_STEPS = "(between steps)"
@@ -65,8 +67,8 @@ class PeakChange:
     after_bytes: int | None
 
 
-@dataclass(frozen=True)
-class Diff:
+@dataclass(frozen=True, repr=False)
+class Diff(Shown):
     """Each list has the largest change first.
 
     `drift` is the median ratio of all nodes: how much slower the whole run was. With too few steps,

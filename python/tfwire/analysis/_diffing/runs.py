@@ -120,7 +120,10 @@ class Run:
         for index, keys, times in self.recording.pieces(self.series.at):
             # A search for 64-bit numbers would copy all the keys each time.
             keys = keys.astype(np.int32)
-            yield self._group(keys) if self._group else keys, self._places[index], times
+            if self._group:
+                keys, index, times = summed(self._group(keys).astype(np.int64), index, times)
+                keys = keys.astype(np.int32)
+            yield keys, self._places[index], times
 
     def _find_keys(self) -> tuple[Array, int]:
         found, count, waiting = [np.zeros(0, np.int32)], 0, 0
