@@ -44,6 +44,7 @@ def timeline(arguments: shared.Arguments) -> None:
         sys.stdout.buffer if is_piped else arguments.output,
         dataflow=not arguments.no_dataflow,
         memory=not arguments.no_memory,
+        python=not arguments.no_python,
         **shared.selection(arguments),
     )
     if not is_piped:
@@ -108,6 +109,9 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--no-dataflow", action="store_true", help="draw no arrows")
     parser.add_argument("--no-memory", action="store_true", help="draw no memory counters")
+    parser.add_argument(
+        "--no-python", action="store_true", help="leave out a profile's Python calls"
+    )
 
     add("report", report, "logs/ -o report.html").add_argument(
         "-o", "--output", required=True, metavar="FILE"

@@ -11,7 +11,7 @@ from tfwire._formats import naming
 from tfwire.analysis._graph import Graph, Rows, Vocabulary
 from tfwire.analysis._lanes import Lanes
 
-_FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
+FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
 # A huge step is printed this many events at a time.
 _WRITTEN_EVENTS = 1 << 14
 _CACHED_SLICES = 1 << 15
@@ -31,19 +31,28 @@ class ChromeTrace:
     ) -> None:
         self._write, self._words, self._origin, self._has_arrows = write, words, origin, has_arrows
         self._tracks: dict[int, tuple[int, Lanes]] = {}
-        self._next_arrow = 1
+        self._next_arrow, self.size = 1, 0
         self._separator = "\n"
         self._description = lru_cache(_CACHED_SLICES)(self._describe)
         write(self._OPENING)
 
-    def _emit(self, events: Iterable[str]) -> None:
+    def emit(self, events: Iterable[str]) -> None:
         events = iter(events)
         while text := ",\n".join(islice(events, _WRITTEN_EVENTS)):
-            self._write(self._separator + text)
-            self._separator = ",\n"
+            self._write(self._separator)
+            self._write(text)
+            self._separator, self.size = ",\n", self.size + len(text)
 
     def _process(self, pid: int, name: str) -> str:
         return f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{_quote(name)}}}}}'
+
+    def _process_name(self, device: str) -> str:
+        """Perfetto keeps only the last part of a name that starts with a slash, as of a path.
+
+        A name must not be one of those by which timeline.py's output is recognised.
+        """
+        name = device.lstrip("/")
+        return f"{name} (device)" if name == "Allocators" or name.endswith(" Compute") else name
 
     def _arrow_title(self, producer: int) -> str:
         return '"name":"input","cat":"flow"'
@@ -56,8 +65,11 @@ class ChromeTrace:
         if device not in self._tracks:
             pid = len(self._tracks) + 1
             self._tracks[device] = pid, Lanes()
-            self._emit([self._process(pid, self._words.names[device])])
+            self.emit([self._process(pid, self._process_name(self._words.names[device] or ""))])
         return self._tracks[device]
+
+    def pid(self, device: int) -> int:
+        return self._track(device)[0]
 
     def _describe(self, *ids: int) -> str:
         """The part of a slice that is the same in every step, with its arguments left open."""
@@ -80,23 +92,23 @@ class ChromeTrace:
 
     def add_step(self, step: int, rows: Rows, details: Sequence[int]) -> None:
         """The rows' times count from the origin."""
-        places, ending, parts = self._places(rows), self._STEP.format(step) + "}}", _FRACTIONS
+        places, ending, parts = self._places(rows), self._STEP.format(step) + "}}", FRACTIONS
         described = map(self._description, rows.name, rows.op, rows.kind, rows.inputs, details)
         entries = [
             f"{place}{start // 1000}{parts[start % 1000]}"
             for place, start in zip(places, rows.start, strict=True)
         ]
         lengths = map(int.__sub__, rows.end, rows.start)
-        self._emit(
+        self.emit(
             f'{{"ph":"X",{entry},"dur":{length // 1000}{parts[length % 1000]},{rest}{ending}'
             for entry, length, rest in zip(entries, lengths, described, strict=True)
         )
         if self._has_arrows:
-            self._emit(self._arrows(rows, places, entries))
+            self.emit(self._arrows(rows, places, entries))
 
     def _arrows(self, rows: Rows, places: list[str], entries: list[str]) -> Iterable[str]:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
-        starts, ends, parts, number = rows.start, rows.end, _FRACTIONS, self._next_arrow
+        starts, ends, parts, number = rows.start, rows.end, FRACTIONS, self._next_arrow
         tick, begin, end = self._TICK_NS, self._ARROW_START, self._ARROW_END
         title, names = self._arrow_title, rows.name
         for tail, head in Graph(rows, self._words).edges(range(len(starts))):
@@ -118,11 +130,14 @@ class ChromeTrace:
 
     def add_levels(self, device: int, allocator: int, levels: Iterable[tuple[int, int]]) -> None:
         """Draws the bytes that an allocator had in use at each of some times since the origin."""
-        name, pid = _quote(self._words.names[allocator]), self._track(device)[0]
+        name, pid = _quote(self._words.names[allocator]), self.pid(device)
         category, series = map(_quote, self._counter(self._words.names[allocator]))
         opening = f'{{"ph":"C","name":{name},"cat":{category},"pid":{pid},"ts":'
-        self._emit(
-            f'{opening}{time // 1000 if time > 0 else 0},"args":{{{series}:{level}}}}}'
+        closing, parts = f',"args":{{{series}:', FRACTIONS
+        self.emit(
+            f"{opening}{time // 1000}{parts[time % 1000]}{closing}{level}}}}}"
+            if time > 0
+            else f"{opening}0{closing}{level}}}}}"
             for time, level in levels
         )
 

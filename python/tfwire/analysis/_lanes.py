@@ -40,3 +40,23 @@ class Lanes:
         ends[lane : lane + 1] = [end]
         heapq.heappush(self._busy, (end, lane))
         return lane
+
+
+class Stacks:
+    """Gives each span of one thread the lowest track on which it nests properly.
+
+    Spans come by ascending start, the longer first. Past a few tracks, nothing is nested.
+    """
+
+    def __init__(self) -> None:
+        self._open_ends: list[list[int]] = [[] for _ in range(_SCANNED_LANES)]
+        self._others = Lanes()
+
+    def place(self, start: int, end: int) -> int:
+        for track, ends in enumerate(self._open_ends):
+            while ends and ends[-1] <= start:
+                ends.pop()
+            if not ends or end <= ends[-1]:
+                ends.append(end)
+                return track
+        return _SCANNED_LANES + self._others.place(start, end)

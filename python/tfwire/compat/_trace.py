@@ -32,7 +32,7 @@ class TensorFlowTrace(ChromeTrace):
         super().__init__(write, words, 0, has_arrows)
         kinds = ("Compute", "Tensors")
         processes = ["Allocators", *(f"{device} {kind}" for device in devices for kind in kinds)]
-        self._emit(map(self._process, range(len(processes)), processes))
+        self.emit(map(self._process, range(len(processes)), processes))
         for index, device in enumerate(words.names.intern(devices)):
             self._tracks[device] = 2 * index + 1, Lanes()
 
