@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
 import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from tfwire._backend import NAME
-from tfwire._cli import answers, diff, info, ingest, rewriting, sql
 from tfwire._cli.output import discard_output
 from tfwire._cli.signals import Signals
 from tfwire._display import inert
@@ -19,6 +20,14 @@ from tfwire._errors import Error
 from tfwire._version import VERSION
 
 _BAD_INPUT, _SIGNALLED = 2, 128
+_MODULES = {
+    "info": ("info",),
+    "rewriting": ("cat", "convert"),
+    "ingest": ("ingest", "dataset"),
+    "sql": ("sql",),
+    "answers": ("summary", "memory", "critical-path", "timeline", "report"),
+    "diff": ("diff",),
+}
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|File too large")
 _DUCKDB_LIMITS = ("IOException", "OutOfMemoryException")
 # The library words its advice for Python.
@@ -30,10 +39,11 @@ _ADVICE = {
 }
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(command: str | None = None) -> argparse.ArgumentParser:
+    """For a known command, only its module is imported, so that it starts sooner."""
     parser = argparse.ArgumentParser(
         prog="tfwire",
-        description="Read TensorFlow's execution traces (StepStats), with no TensorFlow installed.",
+        description="Read TensorFlow's and JAX's traces, and learn why a step is slow.",
         epilog="Exit status: 0 done, 1 diff found a regression, 2 bad usage or input. "
         "Example: tfwire summary logs/",
     )
@@ -41,8 +51,8 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action="version", version=f"tfwire {VERSION} ({NAME} back end)"
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for module in (info, rewriting, ingest, sql, answers, diff):
-        module.register(commands)
+    for module in [m for m, own in _MODULES.items() if command in own] or _MODULES:
+        import_module(f"tfwire._cli.{module}").register(commands)
     return parser
 
 
@@ -75,7 +85,10 @@ def _is_expected(error: Exception) -> bool:
 
 
 def _run(argv: Sequence[str] | None, signals: Signals) -> int:
-    arguments = _parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    # No analysis multiplies matrices, and NumPy would start a thread on every core for that.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    arguments = _parser(next(iter(argv), None)).parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.filterwarnings("always", module="tfwire")

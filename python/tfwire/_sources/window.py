@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import IO
 
 from tfwire._threads import in_order
@@ -41,21 +42,24 @@ class Window:
 
     def fill(self, count: int) -> bool:
         """Makes `count` bytes available, or all that there are. True if that is enough."""
-        gathered = None
-        size = self.available
-        while size < count and not self.is_abandoned:
-            chunk = self._read(
-                min(max(count - size + _LOOKAHEAD_BYTES, CHUNK_BYTES), _LARGEST_READ)
-            )
-            if not chunk:
-                break
-            if gathered is None:
-                gathered = io.BytesIO()
-                gathered.write(memoryview(self.data)[self.at :])
-            size += gathered.write(chunk)
-        if gathered:
-            self._replace(gathered.getvalue())
-        return size >= count
+        chunks = self._chunks(count - self.available)
+        if first := next(chunks, b""):
+            parts = chain([self.data[self.at :], first], chunks)
+            if count <= _LARGEST_READ:
+                self._replace(b"".join(parts))
+            else:
+                # A join would hold a huge record twice.
+                (gathered := io.BytesIO()).writelines(parts)
+                self._replace(gathered.getvalue())
+        return self.available >= count
+
+    def _chunks(self, missing: int) -> Iterator[bytes]:
+        while missing > 0 and not self.is_abandoned:
+            size = min(max(missing + _LOOKAHEAD_BYTES, CHUNK_BYTES), _LARGEST_READ)
+            if not (chunk := self._read(size)):
+                return
+            missing -= len(chunk)
+            yield chunk
 
     def may_hold(self, count: int) -> bool:
         """False if the stream is known to end within `count` bytes."""

@@ -87,21 +87,6 @@ impl<'a> Cursor<'a> {
         (span.start <= end).then_some(Self(span.part(span.start, end)))
     }
 
-    /// In a long list, asks for a row's worth of the bytes that are a few rows ahead. Validation is
-    /// the first to touch them, and this makes it a fifth faster.
-    #[inline(always)]
-    fn read_ahead(&self) {
-        #[cfg(target_arch = "x86_64")]
-        if self.0.end - self.0.start > 4096 {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            for line in 0..5 {
-                let ahead = self.0.buffer.as_ptr().wrapping_add(self.0.start + 2048 + 64 * line);
-                // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
-                unsafe { _mm_prefetch::<_MM_HINT_T0>(ahead.cast()) };
-            }
-        }
-    }
-
     /// The `N` bytes that lie `skip` bytes ahead.
     #[inline(always)]
     fn peek<const N: usize>(&self, skip: usize) -> [u8; N] {
@@ -216,8 +201,8 @@ impl Visitor for Validator<'_> {
         while let Some(field) = self.cursor.delimited::<TAG>()
             && self.depth < MAX_DEPTH
         {
-            if REPEATED {
-                self.cursor.read_ahead();
+            if REPEATED && self.cursor.0.end - self.cursor.0.start > 4096 {
+                self.cursor.0.prefetch();
             }
             let cursor = Cursor(self.cursor.0.part(field.payload, field.end));
             Validator { cursor, depth: self.depth + 1 }.finish::<L>(field.end)?;

@@ -32,6 +32,7 @@ fn cut<'a>((message, span, depth): Piece<'a>, pieces: &mut Vec<Piece<'a>>) -> Re
     let mut start = span.start;
     for raw in span.fields(depth) {
         let raw = raw?;
+        raw.payload.prefetch();
         let is_large = raw.payload.end - raw.payload.start >= PIECE_BYTES && depth < MAX_DEPTH;
         if is_large
             && let Some(Kind::Message(child)) =

@@ -1,11 +1,11 @@
 //! Finishes the batches that any format has filled: as Arrow, or as numbers over interned names.
 
-use crate::{arrow, request};
+use crate::{arrow, request, to_bytes};
 use arrow_schema::ArrowError;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 use tfwire_core::columns::{self, Batch, Column, Selection, Table, Type};
 
 #[pyclass(frozen, module = "tfwire._native")]
@@ -81,10 +81,8 @@ impl Output {
         };
         let batch = PyDict::new(py);
         for (column, numbers) in columns {
-            batch.set_item(
-                column.name(),
-                PyBytes::new(py, &arrow_buffer::Buffer::from_vec(numbers)),
-            )?;
+            batch
+                .set_item(column.name(), to_bytes(py, &arrow_buffer::Buffer::from_vec(numbers))?)?;
         }
         Ok(batch.into_any())
     }

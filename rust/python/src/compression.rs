@@ -83,7 +83,7 @@ impl Decompressor {
             }
             Err(error) => (self.error, self.needs_input) = (Some(error), false),
         }
-        Ok(PyBytes::new(py, &out))
+        crate::to_bytes(py, &out)
     }
 
     #[getter]

@@ -26,6 +26,12 @@ fn run_detached<T: Ungil>(py: Python<'_>, size: usize, work: impl FnOnce() -> T 
     if size < DETACH_BYTES { work() } else { py.detach(work) }
 }
 
+/// As `PyBytes::new`, which panics where this raises MemoryError.
+fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, pyo3::types::PyBytes>> {
+    let object = objects::text(tfwire_core::schema::Kind::Bytes, bytes);
+    Ok(objects::Strong::bind(py, object)?.cast_into()?)
+}
+
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]

@@ -4,7 +4,7 @@ use crate::columns::Request;
 use crate::messages::{span_of, view};
 use crate::objects::Registry;
 use crate::records::framing_named;
-use crate::run_detached;
+use crate::{run_detached, to_bytes};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
@@ -130,7 +130,7 @@ impl Traces {
             // A step that is kept must not pin the many other records that were read with it.
             stats => {
                 let own = stats.span(data.as_bytes()).bytes();
-                view(class, &PyBytes::new(py, own), 0..own.len())
+                view(class, &to_bytes(py, own)?, 0..own.len())
             }
         });
         views.collect()

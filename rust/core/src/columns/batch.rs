@@ -6,7 +6,7 @@ use super::values::{Values, null_array};
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_schema::ArrowError;
-use std::{array, cell::LazyCell, mem};
+use std::{array, cell::LazyCell, mem, ops::Range};
 
 /// A batch is full with this many rows,
 pub const MAX_ROWS: usize = 1 << 16;
@@ -14,6 +14,14 @@ pub const MAX_ROWS: usize = 1 << 16;
 pub const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Keeps a column of text within Arrow's 32-bit offsets.
 const MAX_VALUE_BYTES: usize = 1 << 30;
+
+/// Values that a run of rows has in common.
+pub struct Shared<'a> {
+    /// UTF-8 texts, or nulls.
+    pub texts: &'a [(Column, Option<&'a [u8]>)],
+    /// Integers.
+    pub numbers: &'a [(Column, i64)],
+}
 
 /// Some rows of one table. A row is offered a value for any column, once, and computes only those
 /// that are selected. A column that it is not offered is null.
@@ -23,6 +31,8 @@ pub struct Batch {
     rows: usize,
     expected_rows: usize,
     text_bytes: usize,
+    /// The first row of the present run, and the text that each of its rows will be given.
+    run: (usize, usize),
     is_oversized: bool,
 }
 
@@ -32,7 +42,15 @@ impl Batch {
         let mut columns: [Values; _] = array::from_fn(|_| Values::default());
         selection.columns.iter().for_each(|&(column, _)| columns[column as usize].is_wanted = true);
         let (selection, expected_rows) = (selection.clone(), expected_rows.min(MAX_ROWS));
-        Self { columns, selection, rows: 0, expected_rows, text_bytes: 0, is_oversized: false }
+        Self {
+            columns,
+            selection,
+            rows: 0,
+            expected_rows,
+            text_bytes: 0,
+            run: (0, 0),
+            is_oversized: false,
+        }
     }
 
     /// Its table and columns.
@@ -56,6 +74,43 @@ impl Batch {
     #[inline]
     pub fn end_row(&mut self) {
         self.rows += 1;
+        self.text_bytes += self.run.1;
+    }
+
+    /// Begins rows that share some values, which are quicker to write all at once.
+    #[inline]
+    pub fn begin_run(&mut self, shared: &Shared) {
+        let wanted = shared.texts.iter().filter(|(column, _)| self.wants(*column));
+        self.run = (self.rows, wanted.map(|(_, text)| text.map_or(0, <[u8]>::len)).sum());
+    }
+
+    /// Gives those values to the rows since [`Self::begin_run`].
+    pub fn end_run(&mut self, shared: &Shared) {
+        let ((first, _), end) = (mem::take(&mut self.run), self.rows);
+        if first == end {
+            return;
+        }
+        for &(column, text) in shared.texts {
+            if let Some(text) = text
+                && self.wants(column)
+                && self.fits(text)
+            {
+                self.open(column, Type::Text, first..end).repeat_text(text, end - first);
+            }
+        }
+        for &(column, number) in shared.numbers {
+            if self.wants(column) {
+                self.open(column, Type::Int64, first..end).numbers.resize(end, number);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn fits(&mut self, text: &[u8]) -> bool {
+        if text.len() > MAX_VALUE_BYTES {
+            self.is_oversized = true;
+        }
+        text.len() <= MAX_VALUE_BYTES
     }
 
     /// Whether a column is selected.
@@ -71,15 +126,20 @@ impl Batch {
         }
     }
 
-    /// A column that is about to take the present row's value.
+    /// A column that is about to take the values of these rows.
     #[inline(always)]
-    fn open(&mut self, column: Column, kind: Type) -> &mut Values {
+    fn open(&mut self, column: Column, kind: Type, rows: Range<usize>) -> &mut Values {
         let values = &mut self.columns[column as usize];
-        if values.rows != Some(self.rows) {
-            values.pad(self.rows, kind, self.expected_rows);
+        if values.rows != Some(rows.start) {
+            values.pad(rows.start, kind, self.expected_rows);
         }
-        values.rows = Some(self.rows + 1);
+        values.rows = Some(rows.end);
         values
+    }
+
+    #[inline(always)]
+    fn open_row(&mut self, column: Column, kind: Type) -> &mut Values {
+        self.open(column, kind, self.rows..self.rows + 1)
     }
 
     /// Offers UTF-8 text.
@@ -87,12 +147,10 @@ impl Batch {
     pub fn text<'a>(&mut self, column: Column, value: impl FnOnce() -> Option<&'a [u8]>) {
         if self.wants(column)
             && let Some(text) = value()
+            && self.fits(text)
         {
-            if text.len() > MAX_VALUE_BYTES {
-                return self.is_oversized = true;
-            }
             self.text_bytes += text.len();
-            let values = self.open(column, Type::Text);
+            let values = self.open_row(column, Type::Text);
             values.bytes.extend_from_slice(text);
             values.ends.push(values.bytes.len() as i32);
         }
@@ -104,7 +162,7 @@ impl Batch {
         if self.wants(column)
             && let Some(number) = value()
         {
-            self.open(column, Type::Int64).numbers.push(number);
+            self.open_row(column, Type::Int64).numbers.push(number);
         }
     }
 
@@ -126,7 +184,7 @@ impl Batch {
         if self.wants(column)
             && let Some(items) = items
         {
-            let values = self.open(column, Type::Int64List);
+            let values = self.open_row(column, Type::Int64List);
             values.numbers.extend(items);
             values.ends.push(values.numbers.len() as i32);
         }
@@ -210,6 +268,12 @@ impl Batches {
     #[inline(always)]
     pub fn get(&mut self, table: Table) -> Option<&mut Batch> {
         self.0[table as usize].as_deref_mut()
+    }
+
+    /// Those that are wanted.
+    #[inline]
+    pub fn each(&mut self) -> impl Iterator<Item = &mut Batch> {
+        self.0.iter_mut().flatten().map(|batch| &mut **batch)
     }
 
     /// Those that have rows.

@@ -8,7 +8,7 @@ pub mod parquet;
 mod request;
 mod values;
 
-pub use batch::{Batch, Batches, MAX_ROWS, MAX_TEXT_BYTES};
+pub use batch::{Batch, Batches, MAX_ROWS, MAX_TEXT_BYTES, Shared};
 pub use names::Names;
 pub use request::{Column, Request, Selection, Table, Type};
 pub use values::NULL;

@@ -99,6 +99,18 @@ impl Values {
         end <= limit
     }
 
+    /// Appends a text `count` times, which is at least once.
+    pub fn repeat_text(&mut self, text: &[u8], count: usize) {
+        let (start, size) = (self.bytes.len(), text.len() * count);
+        self.bytes.reserve(size);
+        self.bytes.extend_from_slice(text);
+        while self.bytes.len() - start < size {
+            let done = self.bytes.len() - start;
+            self.bytes.extend_from_within(start..start + done.min(size - done));
+        }
+        self.ends.extend((1..count + 1).map(|copies| (start + copies * text.len()) as i32));
+    }
+
     /// An id for each text, and 0 for null; any other value as it is, and [`NULL`] for null.
     pub fn into_numbers(mut self, kind: Type, rows: usize, names: &Names) -> Vec<i64> {
         let null = if kind == Type::Text { 0 } else { NULL };

@@ -3,8 +3,8 @@
 mod slim;
 
 use crate::framing::Framing;
-use crate::schema::types::{DEVICE_STEP_STATS, RUN_METADATA, STEP_STATS};
-use crate::validate::validate_on;
+use crate::schema::types::{DEVICE_STEP_STATS, EVENT, RUN_METADATA, STEP_STATS};
+use crate::validate::{validate, validate_on};
 use crate::wire::{self, Fault, Span, WireType};
 use std::ops::Range;
 
@@ -143,6 +143,9 @@ impl Unpacked {
 
     /// Only the way to a trace is decoded: graphs, images and histograms are hopped over.
     fn event(&mut self, span: Span<'_>, threads: usize) -> Result<(), Fault> {
+        if is_plainly_no_trace(span) {
+            return Ok(());
+        }
         let (event, mut found) = (slim::decode::<slim::Event>(span)?, Vec::new());
         for summary in &event.summary {
             let summary = event.child::<slim::Summary>(summary)?;
@@ -163,6 +166,15 @@ impl Unpacked {
         }
         Ok(())
     }
+}
+
+/// Most events are a few scalars, which are quicker to validate than to decode. Every way to a
+/// trace has a field 8, whose tag begins with one of two bytes.
+fn is_plainly_no_trace(event: Span<'_>) -> bool {
+    let bytes = event.bytes();
+    bytes.len() < 256
+        && memchr::memchr2(0x42, 0xc2, bytes).is_none()
+        && validate(&EVENT, event).is_ok()
 }
 
 /// The RunMetadata in a `Summary.Value`, at `tensor.string_val[0]`.

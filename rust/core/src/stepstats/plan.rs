@@ -73,6 +73,7 @@ impl Plan {
             match (field.number, field.wire_type) {
                 (NAME, WireType::LengthDelimited) => name = field.payload.start..field.payload.end,
                 (NODES, WireType::LengthDelimited) => {
+                    field.payload.prefetch();
                     nodes.at = if nodes.count == 0 { field.value_at as u32 } else { nodes.at };
                     (nodes.count, end) = (nodes.count + 1, field.payload.end);
                     if end - nodes.at as usize >= PART_BYTES {

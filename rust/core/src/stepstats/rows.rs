@@ -21,13 +21,7 @@ type Buffer<'a> = View<'a, { buffer::SLOTS }>;
 type Used<'a> = View<'a, { used::SLOTS }>;
 
 /// Where a node stands.
-pub(super) struct Place<'a> {
-    pub source: &'a [u8],
-    pub run: &'a [u8],
-    pub record: i64,
-    pub step: i64,
-    pub tag: Option<&'a [u8]>,
-    pub device_name: &'a [u8],
+pub(super) struct Place {
     pub device: Device,
     pub row: i64,
 }
@@ -66,24 +60,18 @@ pub(super) fn append(
 
 struct Rows<'a> {
     batch: &'a mut Batch,
-    place: &'a Place<'a>,
+    place: &'a Place,
     node: &'a Node<'a>,
 }
 
 impl Rows<'_> {
-    /// Appends the columns that all tables share and then `rest`, unless the batch is full.
+    /// Appends the node's own key and then `rest`, unless the batch is full.
     #[inline(always)]
     fn append(&mut self, rest: impl FnOnce(&mut Batch)) -> bool {
         let Self { batch, place, node } = self;
         if batch.is_full() {
             return false;
         }
-        batch.text(Column::Source, || Some(place.source));
-        batch.text(Column::Run, || Some(place.run));
-        batch.int(Column::Record, || Some(place.record));
-        batch.int(Column::Step, || Some(place.step));
-        batch.text(Column::Tag, || place.tag);
-        batch.text(Column::Device, || Some(place.device_name));
         batch.int(Column::Row, || Some(place.row));
         batch.text(Column::NodeName, || Some(node.bytes(node::NODE_NAME)));
         rest(batch);
@@ -131,7 +119,6 @@ fn node_row(batch: &mut Batch, place: &Place, node: &Node) {
         batch.text(Inputs, || meaning.inputs);
         batch.text(Details, || (meaning.kind != "op").then_some(label));
     }
-    batch.flag(Column::Duplicate, place.device.duplicate);
 
     let (start, duration) = start_and_duration(node);
     let has_nanos = node.int(node::ALL_START_NANOS) != 0;

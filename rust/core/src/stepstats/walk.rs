@@ -2,10 +2,11 @@
 
 use super::plan::{NODES, Plan, Segment};
 use super::rows::{self, Node, Place};
-use crate::columns::{Batches, Column, Request, Table};
+use crate::columns::{Batches, Column, Request, Shared, Table};
 use crate::envelope::Trace;
 use crate::schema::types::NODE_EXEC_STATS;
 use crate::view::Slot;
+use crate::wire::Span;
 use std::ops::Range;
 
 const TABLES: [Table; 4] = [Table::Nodes, Table::Outputs, Table::Memory, Table::Allocations];
@@ -115,19 +116,31 @@ impl Walk {
         origin: &Origin,
     ) -> bool {
         let (stats, record) = (trace.stats.span(buffer), origin.record + trace.record as i64);
-        let (mut rest, row) = self.rest.take().unwrap_or((segment.nodes, segment.row));
-        let mut place = Place {
-            source: origin.source.as_bytes(),
-            run: origin.run.as_bytes(),
-            record,
-            step: origin.steps.get(segment.trace).copied().unwrap_or(record),
-            tag: trace.label.as_ref().map(|label| label.tag.as_bytes()),
-            device_name: &stats.buffer[segment.name.clone()],
-            device: segment.device,
-            row,
+        let shared = Shared {
+            texts: &[
+                (Column::Source, Some(origin.source.as_bytes())),
+                (Column::Run, Some(origin.run.as_bytes())),
+                (Column::Tag, trace.label.as_ref().map(|label| label.tag.as_bytes())),
+                (Column::Device, Some(&stats.buffer[segment.name.clone()])),
+            ],
+            numbers: &[
+                (Column::Record, record),
+                (Column::Step, origin.steps.get(segment.trace).copied().unwrap_or(record)),
+                (Column::Duplicate, segment.device.duplicate.into()),
+            ],
         };
+        batches.each().for_each(|batch| batch.begin_run(&shared));
+        let is_whole = self.append(batches, segment, stats);
+        batches.each().for_each(|batch| batch.end_run(&shared));
+        is_whole
+    }
+
+    fn append(&mut self, batches: &mut Batches, segment: &Segment, stats: Span<'_>) -> bool {
+        let (mut rest, row) = self.rest.take().unwrap_or((segment.nodes, segment.row));
+        let mut place = Place { device: segment.device, row };
         let (mut times, mut next) = (self.times.get_mut(segment.trace), rest);
         while let Some(span) = next.take_payload(stats.part(0, segment.end), NODES) {
+            span.prefetch();
             let node = Node::new(&NODE_EXEC_STATS, span);
             for (table, done) in TABLES.into_iter().zip(&mut self.done) {
                 let Some(batch) = batches.get(table) else { continue };
