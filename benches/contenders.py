@@ -1,8 +1,4 @@
-"""Each work, as tfwire and as its peers do it.
-
-A contender prepares, untimed, and gives a function to time and another that turns its result into
-an answer. All the contenders of a work must give the same answer.
-"""
+"""Each work, as tfwire and as its peers do it."""
 
 from __future__ import annotations
 
@@ -16,14 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import command_works
+import message_works
+from harness import Contender, Prepared, Seconds, three_fields
 from shapes import checked_records
 from support import files
 from support.google import Event, RunMetadata, StepStats
 
 import tfwire
 
-Prepared = tuple[Callable[[], Any], Callable[[Any], Any] | None]
-Contender = Callable[[Path], Prepared]
 COLUMNS = ["record", "device", "node_name", "timeline_label"]
 COLUMNS += ["start_ns", "duration_ns", "thread_id", "scheduled_ns"]
 # The pure back end and Google's pure runtime get this much of a file, to keep a run short.
@@ -33,15 +30,6 @@ _PTARS_BATCH_BYTES = 16 << 20
 
 def _only_parse(steps: Iterable[Any]) -> int:
     return sum(1 for _ in steps)
-
-
-def _three_fields(steps: Iterable[Any]) -> int:
-    total = 0
-    for stats in steps:
-        for device in stats.dev_stats:
-            for node in device.node_stats:
-                total += len(node.node_name) + node.all_start_micros + node.all_end_rel_micros
-    return total
 
 
 def _everything(steps: Iterable[Any]) -> int:
@@ -111,7 +99,7 @@ def _tensorboard(path: Path) -> Prepared:
         watcher = directory_watcher.DirectoryWatcher(
             str(path.parent), event_file_loader.LegacyEventFileLoader
         )
-        return _three_fields(stats for _, stats in _traces(watcher.Load()))
+        return three_fields(stats for _, stats in _traces(watcher.Load()))
 
     return load, int
 
@@ -128,6 +116,22 @@ def _floor(path: Path) -> Prepared:
                 primitives.masked_crc(chunk)
 
     return read, None
+
+
+def _inflate(path: Path) -> Prepared:
+    """The standard library's zlib, from memory, with the output thrown away."""
+    data = path.read_bytes()
+
+    def inflate() -> None:
+        inflater = zlib.decompressobj(31)
+        for at in range(0, len(data), 1 << 16):
+            chunk = data[at : at + (1 << 16)]
+            while chunk:
+                inflater.decompress(chunk)
+                chunk = inflater.unused_data
+                inflater = zlib.decompressobj(31) if inflater.eof else inflater
+
+    return inflate, None
 
 
 def _table_answer(table: Any) -> list[int]:
@@ -255,10 +259,6 @@ def _tensorflows_timeline(path: Path) -> Prepared:
     ], _slices
 
 
-class Seconds(float):
-    """A result that is its own timing."""
-
-
 def _import(module: str) -> Contender:
     code = f"import time; s = time.perf_counter(); import {module} as m; m.StepStats()"
     code += "; print(time.perf_counter() - s)"
@@ -278,11 +278,11 @@ def _import(module: str) -> Contender:
 FLOOR = "floor"
 WORKS: dict[str, dict[str, Contender]] = {
     "parse": _objects(_only_parse),
-    "parse + 3 fields": _objects(_three_fields),
+    "parse + 3 fields": _objects(three_fields),
     "parse + walk": _objects(_everything),
     "file to objects": {
-        "tfwire": lambda path: (lambda: _three_fields(s.stats for s in tfwire.read(path)), int),
-        "upb": lambda path: (lambda: _three_fields(s for _, s in _upb_steps(path)), int),
+        "tfwire": lambda path: (lambda: three_fields(s.stats for s in tfwire.read(path)), int),
+        "upb": lambda path: (lambda: three_fields(s for _, s in _upb_steps(path)), int),
         "TensorBoard": _tensorboard,
         FLOOR: _floor,
     },
@@ -291,10 +291,11 @@ WORKS: dict[str, dict[str, Contender]] = {
         "tfwire, 2 threads": partial(_scan, threads=2),
         "upb": _upb_loop,
         "ptars": _ptars,
+        "zlib alone": _inflate,
     },
     "pure: parse + 3 fields": {
-        "tfwire": _in_memory(_three_fields, lambda: tfwire.StepStats.FromString, _PURE_BYTES),
-        "pure protobuf": _in_memory(_three_fields, lambda: StepStats.FromString, _PURE_BYTES),
+        "tfwire": _in_memory(three_fields, lambda: tfwire.StepStats.FromString, _PURE_BYTES),
+        "pure protobuf": _in_memory(three_fields, lambda: StepStats.FromString, _PURE_BYTES),
     },
     "parse text": {"tfwire": _dump(False, True), "text_format": _dump(False, False)},
     "parse JSON": {"tfwire": _dump(True, True), "json_format": _dump(True, False)},
@@ -303,6 +304,8 @@ WORKS: dict[str, dict[str, Contender]] = {
         "tfwire": _import("tfwire"),
         "step_stats_pb2": _import("tensorboard.compat.proto.step_stats_pb2"),
     },
+    **message_works.WORKS,
+    **command_works.WORKS,
 }
 
 
@@ -319,6 +322,9 @@ def _measure_alone(work: str, contender: str, path: str) -> None:
         if status.exists()
         else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     )
+    if work in command_works.WORKS:
+        # A child's peak counts this process's at the fork, so it cannot be told here.
+        peak = 0
     print(json.dumps({"answer": answer(result) if answer else None, "peak": peak}))
 
 

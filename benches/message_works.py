@@ -1,4 +1,4 @@
-"""The works that print, serialize or edit whole messages. See `contenders` for their shape."""
+"""The works that print, serialize or edit whole messages."""
 
 from __future__ import annotations
 
@@ -6,17 +6,15 @@ import json
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.protobuf import json_format, text_format
+from harness import Contender, Prepared, three_fields
 from shapes import checked_records
 from support.google import StepStats
 
 import tfwire
 from tfwire.compat import step_stats_pb2
-
-if TYPE_CHECKING:
-    from contenders import Contender, Prepared
 
 
 def _fingerprint(message: Any) -> int:
@@ -52,11 +50,8 @@ def _json(cls: Any, write: Callable[[Any], str]) -> Contender:
 
 def _three_fields(cls: Any) -> Contender:
     def prepare(path: Path) -> Prepared:
-        # Imported here, since `contenders` may import this module.
-        from contenders import _three_fields as visit
-
         payloads = list(checked_records(path))
-        return lambda: visit(map(cls.FromString, payloads)), int
+        return lambda: three_fields(map(cls.FromString, payloads)), int
 
     return prepare
 

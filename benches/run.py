@@ -15,19 +15,53 @@ from typing import Any, NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 PAGE, CHART = ROOT / "docs" / "performance.md", ROOT / "docs" / "images" / "speed.png"
 MARKER = "<!-- Written by scripts/bench --write, from here to the end. -->"
-# The work, our contender, the peer, the least ratio that is acceptable, and the aim.
-TARGETS = [
-    ("parse", "tfwire", "upb", 2, 4),
-    ("parse + 3 fields", "tfwire", "upb", 1.5, 2.5),
-    ("parse + walk", "tfwire", "upb", 2, 4),
-    ("file to Arrow", "tfwire", "upb", 5, 10),
-    ("file to Arrow", "tfwire, 2 threads", "upb", 8, 20),
-    ("file to Arrow", "tfwire", "ptars", 3, 6),
-    ("pure: parse + 3 fields", "tfwire", "pure protobuf", 4, 8),
-    ("parse text", "tfwire", "text_format", 5, 20),
-    ("parse JSON", "tfwire", "json_format", 5, 20),
-    ("timeline", "tfwire", "timeline.py", 5, 20),
-    ("import", "tfwire", "step_stats_pb2", 4, 10),
+
+
+class Headline(NamedTuple):
+    """A ratio for the top of the page. A shape of None is the main one."""
+
+    title: str
+    work: str
+    peer: str
+    ours: str = "tfwire"
+    shape: str | None = None
+    scale: int = 1
+
+
+TWO, ARROW, YARDSTICK = "tfwire, 2 threads", "file to Arrow", "upb's parse"
+HEADLINES = [
+    *(Headline(work, work, "upb") for work in ("parse", "parse + 3 fields", "parse + walk")),
+    Headline(ARROW, ARROW, "upb"),
+    Headline(f"{ARROW}, 2 threads", ARROW, "upb", TWO),
+    Headline(ARROW, ARROW, "ptars"),
+    *(
+        Headline(f"2 threads, {shape}", ARROW, "tfwire", TWO, shape, scale)
+        for shape, scale in (
+            ("transformer", 10),
+            ("tiny steps", 10),
+            ("event file", 10),
+            ("200 MB step", 1),
+        )
+    ),
+    Headline("gzip to Arrow, 2 threads", ARROW, "zlib alone", TWO, "gzip", 10),
+    *(
+        Headline(f"tfwire {name}", f"tfwire {name}", YARDSTICK)
+        for name in ("summary", "critical-path", "memory", "ingest")
+    ),
+    *(
+        Headline(work, work, peer)
+        for work, peer in (
+            ("tfwire timeline", "timeline.py"),
+            ("deterministic bytes", "upb"),
+            ("str", "upb"),
+            ("to_json", "json_format"),
+            ("parse text", "text_format"),
+            ("parse JSON", "json_format"),
+            ("compat: parse + 3 fields", "upb"),
+            ("pure: parse + 3 fields", "pure protobuf"),
+            ("import", "step_stats_pb2"),
+        )
+    ),
 ]
 _NOTHING_SELECTED = 5
 PURE = {"TFWIRE_BACKEND": "pure", "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
@@ -44,7 +78,15 @@ Results = dict[tuple[str, str, int], dict[str, Result]]
 
 def run_pytest(scratch: Path, environment: dict[str, str], selection: list[str]) -> list[Any]:
     output = scratch / "results.json"
-    command = [sys.executable, "-m", "pytest", "benches", "-q", "-o", "pythonpath=tests benches"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "benches/test_speed.py",
+        "-q",
+        "-o",
+        "pythonpath=tests benches",
+    ]
     command += [
         f"--basetemp={scratch / 'inputs'}",
         f"--benchmark-json={output}",
@@ -89,15 +131,20 @@ def measure(settings: dict[str, str], selection: list[str]) -> Results:
     return results
 
 
-def headline(results: Results) -> list[tuple[str, str, float, float, float]]:
-    """Each target's title, peer, measured ratio, least ratio and aim, on the main shape at 1x."""
+def headline(results: Results) -> list[tuple[str, str, float]]:
+    """Each headline's title, peer and ratio."""
     rows = []
-    for work, ours, peer, least, aim in TARGETS:
-        own = next((own for key, own in results.items() if key[0] == work), {})
+    for title, work, peer, ours, shape, scale in HEADLINES:
+        keys = [(work, shape, scale)] if shape else [key for key in results if key[0] == work]
+        own = results.get(keys[0], {}) if keys else {}
         if ours in own and peer in own:
-            title = work + ours.removeprefix("tfwire")
-            rows.append((title, peer, own[peer].seconds / own[ours].seconds, least, aim))
+            against = "1 thread" if peer == "tfwire" else peer
+            rows.append((title, against, own[peer].seconds / own[ours].seconds))
     return rows
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 2 else 1}f}×"
 
 
 def markdown(header: list[str], rows: list[list[str]]) -> str:
@@ -111,19 +158,13 @@ def cell(result: Result | None, ours: Result | None) -> str:
     parts = [f"{result.seconds * 1000:,.{1 if result.seconds < 0.1 else 0}f} ms"]
     parts += [f"{result.peak / 1e6:,.0f} MB"] if result.peak else []
     if ours:
-        ratio = result.seconds / ours.seconds
-        parts.insert(0, f"**{ratio:.{2 if ratio < 2 else 1}f}×**")
+        parts.insert(0, f"**{times(result.seconds / ours.seconds)}**")
     return ", ".join(parts)
 
 
 def tables(results: Results) -> str:
-    rows = [
-        [title, peer, f"**{ratio:.1f}×**", f"{least}×", f"{aim}×"]
-        for title, peer, ratio, least, aim in headline(results)
-    ]
-    text = "## Against the targets\n\n" + markdown(
-        ["work", "against", "measured", "at least", "aim"], rows
-    )
+    rows = [[title, peer, f"**{times(ratio)}**"] for title, peer, ratio in headline(results)]
+    text = "## Headlines\n\n" + markdown(["work", "against", "tfwire's speed"], rows)
     text += "\n## Every result\n\nA ratio is that column's time over the first column's, "
     text += "so one under 1 is a loss for the first.\n"
     for work in dict.fromkeys(key[0] for key in results):
@@ -144,7 +185,7 @@ def tables(results: Results) -> str:
 def draw(results: Results) -> None:
     from matplotlib.figure import Figure
 
-    bars = [(f"{title} / {peer}", ratio) for title, peer, ratio, _, _ in headline(results)]
+    bars = [(f"{title} / {peer}", ratio) for title, peer, ratio in headline(results)]
     for (work, shape, scale), own in results.items():
         if work.startswith("file") and scale == 1 and shape != "transformer":
             bars.append((f"{work}, {shape} / upb", own["upb"].seconds / own["tfwire"].seconds))
@@ -154,13 +195,13 @@ def draw(results: Results) -> None:
     drawn = axes.barh(
         [name for name, _ in bars], [ratio - 1 for _, ratio in bars], left=1, color=colors
     )
-    axes.bar_label(drawn, [f"{ratio:.1f}×" for _, ratio in bars], padding=3)
+    axes.bar_label(drawn, [times(ratio) for _, ratio in bars], padding=3)
     axes.set(
         xscale="log",
         xlabel="tfwire's speed over the peer's (1 is level)",
         ylim=(len(bars) - 0.4, -0.6),
     )
-    axes.set_xlim(min(0.9, *(ratio for _, ratio in bars)), 1.5 * max(ratio for _, ratio in bars))
+    axes.set_xlim(0.6 * min(ratio for _, ratio in bars), 1.5 * max(ratio for _, ratio in bars))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(CHART, dpi=90)
 

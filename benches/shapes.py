@@ -13,7 +13,7 @@ from support.google import Event, StepStats
 
 import tfwire
 
-# Every shape but the big step is about as large as 20 steps of the transformer.
+# Every shape that is not named by its size is about as large as 20 steps of the transformer.
 UNIT_BYTES = 18_000_000
 BIG_STEP_BYTES = 200_000_000
 OWN = "your trace"
@@ -81,6 +81,8 @@ SHAPES: dict[str, tuple[str, Callable[[], list[bytes]]]] = {
     "event file": ("events.out.tfevents.0.bench", _events),
     "gzip": ("transformer.tfrecord.gz", _transformer),
     "zstd": ("transformer.tfrecord.zst", _transformer),
+    "420 MB": ("transformer.tfrecord", lambda: _up_to(420_000_000, _transformer())),
+    "7 MB": ("transformer.tfrecord", lambda: _transformer()[:8]),
     OWN: ("own.tfrecord", _own),
 }
 

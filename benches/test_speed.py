@@ -8,6 +8,7 @@ import time
 from functools import cache
 from pathlib import Path
 
+import command_works
 import contenders
 import pytest
 import shapes
@@ -17,17 +18,17 @@ import tfwire
 
 IS_QUICK = bool(os.environ.get("TFWIRE_BENCH_QUICK"))
 MAIN = shapes.OWN if os.environ.get("TFWIRE_BENCH_TRACE") else "transformer"
-OTHERS = (
-    []
-    if IS_QUICK or MAIN == shapes.OWN
-    else [s for s in shapes.SHAPES if s not in (MAIN, shapes.OWN)]
-)
+COMMAND_SHAPES = {"tfwire timeline": "7 MB"}
+SPECIAL = (MAIN, shapes.OWN, "420 MB", "7 MB")
+OTHERS = [] if IS_QUICK or MAIN == shapes.OWN else [s for s in shapes.SHAPES if s not in SPECIAL]
 SCALES = [1] if IS_QUICK else [1, 10]
 # A shared machine's speed drifts, so rivals take turns, and each one's best time counts.
 TURNS, TURN_SECONDS = 3, 0.25
 
 
 def inputs(work):
+    if work in command_works.WORKS:
+        return [] if MAIN == shapes.OWN else [(COMMAND_SHAPES.get(work, "420 MB"), 1)]
     if work.startswith("file"):
         return [(shape, scale) for shape in (MAIN, *OTHERS) for scale in SCALES]
     if work == "parse + 3 fields":
@@ -38,8 +39,14 @@ def inputs(work):
 
 
 def takes_part(contender, shape, scale):
-    """TensorBoard reads only events, and ptars none. protobuf-py would take minutes on 200 MB."""
+    """TensorBoard reads only events, and ptars none. protobuf-py would take minutes on 200 MB.
+
+    Ten times the input shows how tfwire scales. Of the slow peers, only upb runs there, once.
+    """
+    if scale > 1 and contender in ("upb", "ptars"):
+        return (contender, shape) == ("upb", MAIN)
     return {
+        "zlib alone": shape == "gzip",
         "protobuf-py": shape != "200 MB step",
         "TensorBoard": (shape, scale) == ("event file", 1),
         "ptars": shape != "event file",
