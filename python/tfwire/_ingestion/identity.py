@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from tfwire._containers.files import TraceFile
 from tfwire._containers.options import Options
@@ -191,14 +191,12 @@ class Identifier:
         old = entry.identity
         if old == identity or self._at.get(old) is not entry:
             return True
-        if old not in self._given and old.startswith(("zip:///", "tar:///")):
-            return not any(map(os.path.isfile, Path(old.partition("://")[2]).parents))
-        if old not in self._given and URL.match(old):
-            # A query may be a signature of a kind that is not known.
-            if old.partition("?")[0] == identity.partition("?")[0]:
+        if old not in self._given and not os.path.isabs(old):
+            if old.startswith(("zip:///", "tar:///")):
+                return not any(map(os.path.isfile, Path(old.partition("://")[2]).parents))
+            # A pipe is gone once it is read, and a query may be a signature of an unknown kind.
+            if not URL.match(old) or old.partition("?")[0] == identity.partition("?")[0]:
                 return True
-        elif old not in self._given and not os.path.isabs(old):
-            return True
         try:
             return not self._holds(self._given.get(old) or File(old, old), entry)
         except Exception:
@@ -286,40 +284,45 @@ class Identifier:
         place = before.place if before else number
         return Entry(number, place, name, run, has_given_run, identity, time.time())
 
-    def match(self, file: TraceFile, identity: str, *, follows_a_gap: bool = False) -> Match:
-        """Closes the file if it gives another. `follows_a_gap`: its path was seen to be empty."""
-        source, is_growing = file.source, file.cutter.is_growing
-        assert isinstance(source, File)
+    def _reopened(self, file: TraceFile) -> TraceFile:
+        file.close()
+        return TraceFile(file.source, self._options, is_growing=file.cutter.is_growing)
+
+    def _going_on(self, known: Match, source: File, identity: str) -> Match:
+        """The same match, unless the entry's rows must be made afresh."""
+        entry, state = known.entry, known.state
+        if self._must_be_read_again(entry):
+            state = "new" if entry.is_removed else "rewritten"
+            if not entry.is_removed:
+                warn(UserWarning(f"the rows of {entry.name} were damaged, and are mended"))
+        elif not _is_alone_no_more(known):
+            return known._replace(entry=entry._replace(identity=identity))
+        fresh = self._fresh(source, identity, entry)
+        return Match(self._reopened(known.file), fresh, state, entry.number)
+
+    def _match(self, file: TraceFile, source: File, identity: str, follows_a_gap: bool) -> Match:
         here = self._at.get(identity)
         if here and here.number in self._claimed:
             # It has been found elsewhere.
             here = None
-        is_at_start = not (here and here.stored)
-        found: Match | None
         if here and here.stored and _passes(file, here):
-            found, here = Match(file, here, "known"), None
-        else:
-            found = self._moved(source, identity, is_growing)
-        displaced = None
-        if here and here.stored and (found or follows_a_gap or self._is_kept(here, source)):
-            displaced, here = here._replace(identity="", signature=None), None
-        is_renumbered = bool(found and _is_alone_no_more(found))
-        if found and (is_renumbered or self._must_be_read_again(found.entry)):
-            if not (found.entry.is_removed or is_renumbered):
-                warn(UserWarning(f"the rows of {found.entry.name} were damaged, and are mended"))
-            found.file.close()
-            here, found, is_at_start = found.entry, None, False
-        elif here and here.stored:
-            warn(UserWarning(f"{here.name} was rewritten, so its rows are replaced"))
-        if not found:
-            if not is_at_start:
-                file.close()
-                file = TraceFile(source, self._options, is_growing=is_growing)
-            is_new = not here or not here.stored or here.is_removed
-            state: Any = "known" if is_renumbered else "new" if is_new else "rewritten"
-            found = Match(file, self._fresh(source, identity, here), state)
-        elif found.file is not file:
+            return self._going_on(Match(file, here, "known"), source, identity)
+        displaced = here and here._replace(identity="", signature=None)
+        if moved := self._moved(source, identity, file.cutter.is_growing):
             file.close()
-        entry = self._at[identity] = found.entry._replace(identity=identity)
-        self._claimed.update(each.number for each in (entry, here) if each)
-        return found._replace(entry=entry, replaces=here and here.number, displaced=displaced)
+            return self._going_on(moved, source, identity)._replace(displaced=displaced)
+        if not (here and here.stored):
+            return Match(file, self._fresh(source, identity, here), "new", here and here.number)
+        file = self._reopened(file)
+        if follows_a_gap or self._is_kept(here, source):
+            return Match(file, self._fresh(source, identity, None), "new", displaced=displaced)
+        warn(UserWarning(f"{here.name} was rewritten, so its rows are replaced"))
+        return Match(file, self._fresh(source, identity, here), "rewritten", here.number)
+
+    def match(self, file: TraceFile, identity: str, *, follows_a_gap: bool = False) -> Match:
+        """Closes the file if it gives another. `follows_a_gap`: its path was seen to be empty."""
+        assert isinstance(file.source, File)
+        match = self._match(file, file.source, identity, follows_a_gap)
+        self._at[identity] = match.entry
+        self._claimed.update([match.entry.number, match.replaces or 0])
+        return match

@@ -25,34 +25,31 @@ class LiveIngest:
             raise ValueError(f"{fixed.name}: only files and directories can be followed")
         # For each file that is being followed: its entry's number, and where it was then.
         self._known: dict[Followed, tuple[int, str]] = {}
-        self._present: list[Followed] = []
-        self._identifier: Identifier | None = None
-        self._match: Match | None = None
-        self._fed: list[int] = []
+        # The entries that the outcome has counted, and the parts that cannot be merged.
         self._counted: set[int] = set()
         self._damaged: set[str] = set()
+        # Of this round: its files, the entries that they have added to, and the latest match.
+        self._present: list[Followed] = []
+        self._fed: list[int] = []
+        self._identifier: Identifier | None = None
+        self._match: Match | None = None
 
     def _opened(self, followed: Followed, file: TraceFile) -> TraceFile:
-        files = [each.source for each in self._present] if not self._identifier else []
-        self._identifier = self._identifier or Identifier(
-            self._editor, self._ingest.settings, files, self._fed
-        )
-        match = self._match = self._identifier.match(
-            file, identity_of(followed.source), follows_a_gap=followed.was_absent
-        )
-        # Rotation by copying leaves the original to be truncated, and then written anew.
-        for other in (
-            [f for f, (number, _) in self._known.items() if number == match.entry.number]
-            if match.entry.number in self._counted
-            else []
-        ):
-            del self._known[other]
-            if other is not followed:
-                other.restart()
-        self._known[followed] = match.entry.number, followed.source.location
-        if match.state != "known" or match.entry.number not in self._counted:
-            self._counted.add(match.entry.number)
+        if not self._identifier:
+            files = [each.source for each in self._present]
+            self._identifier = Identifier(self._editor, self._ingest.settings, files, self._fed)
+        identity = identity_of(followed.source)
+        match = self._identifier.match(file, identity, follows_a_gap=followed.was_absent)
+        self._match, number = match, match.entry.number
+        if number not in self._counted:
+            self._counted.add(number)
             self._ingest.count(match, match.file.window.fill(1))
+        else:
+            # Rotation by copying takes an entry from a file, which is truncated and written anew.
+            for other in [f for f, (own, _) in self._known.items() if own == number]:
+                del self._known[other]
+                other.restart()
+        self._known[followed] = number, followed.source.location
         return match.file
 
     def _note_renames(self) -> None:
