@@ -166,3 +166,11 @@ def test_diff_compares_two_runs_of_a_dataset(out):
     cli("dataset", "compact", out)
     found = cli_json("diff", out, "--before-run", "before", "--after-run", "after", status=1)
     assert (found["verdict"], found["regressions"][0]["name"]) == ("regression", "stem/pool")
+
+
+def test_files_that_are_not_the_datasets_are_left_alone(logs, out):
+    others = [out / "README", out / "nodes" / ".notes", out / "_pending" / "mine.txt"]
+    for path in others:
+        path.write_text("kept")
+    cli("dataset", "compact", out), cli("dataset", "remove", out, "--run", "*")
+    assert ([path.read_text() for path in others], held(out)) == (["kept"] * 3, [])

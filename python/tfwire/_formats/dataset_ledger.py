@@ -29,6 +29,7 @@ LEDGERS, PENDING = "_ledger", "_pending"
 FIRST_PART = "000000-000000000000.parquet"
 PART_NAME = re.compile(r"part-(?P<number>[0-9]{9,})-(?P<token>[0-9a-f]+)\.parquet")
 OLD_PART_NAME = re.compile(r"(?P<source>[0-9]{6,})-(?P<record>[0-9]{12,})\.parquet")
+PENDING_NAME = re.compile(r"[0-9a-f]{16}\.[a-z]+")
 LEDGER_NAME = re.compile(r"(?P<generation>[0-9]{12,})\.json")
 _ENVELOPE = re.compile(rb'{"crc32":([0-9]{1,10}),"ledger":(.*)}\n', re.DOTALL)
 

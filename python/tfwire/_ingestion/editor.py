@@ -21,6 +21,7 @@ from tfwire._formats.dataset_check import file_damage
 from tfwire._formats.dataset_ledger import (
     FIRST_PART,
     PENDING,
+    PENDING_NAME,
     STORED_TABLES,
     Entry,
     Ledger,
@@ -35,6 +36,11 @@ from tfwire._sources.places import refuse_the_web
 
 # Each table is encoded by one thread, so more for decoding would only hold more batches.
 _MOST_THREADS = 4
+
+
+def _pending(store: Store) -> list[str]:
+    """Only files that are named as tfwire names them are ever deleted."""
+    return list(filter(PENDING_NAME.fullmatch, store.names(PENDING)))
 
 
 @contextmanager
@@ -84,7 +90,7 @@ class Editor:
                 if isinstance(store, LocalStore):
                     with suppress(OSError, Error):
                         if len((state := load(store)).generations) <= 1:
-                            editor._settle(state, store.names(PENDING))
+                            editor._settle(state, _pending(store))
                 raise
 
     def _begin(self) -> None:
@@ -92,7 +98,7 @@ class Editor:
         if isinstance(store, LocalStore):
             for folder in ("_staging", f"{PENDING}/{EXCHANGED}"):
                 shutil.rmtree(Path(store.location, folder), ignore_errors=True)
-        pending, state = store.names(PENDING), load(store)
+        pending, state = _pending(store), load(store)
         self.ledger, self._generations = state.ledger, state.generations
         if state.ledger.is_inferred:
             if state.damage:
@@ -183,7 +189,7 @@ class Editor:
 
     def clear_pending(self) -> None:
         """Deletes what workers left as they died."""
-        if pending := self.store.names(PENDING):
+        if pending := _pending(self.store):
             # Any other writer's files among them can now never be committed.
             self.commit()
             self.store.delete(f"{PENDING}/{name}" for name in pending)

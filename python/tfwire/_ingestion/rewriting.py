@@ -92,7 +92,8 @@ def _set_aside(store: Store, part: Part, table: str) -> None:
 def clear_damaged(store: Store, ledger: Ledger) -> None:
     """Deletes the files that were set aside, once nothing is lost any more."""
     if not any(segment.lost for part in ledger.parts.values() for segment in part.segments):
-        store.delete(f"{DAMAGED}/{name}" for name in store.names(DAMAGED))
+        names = (name for name in store.names(DAMAGED) if name.endswith(STORED_TABLES))
+        store.delete(f"{DAMAGED}/{name}" for name in names)
 
 
 def _named(batch: Any, each: Located) -> Any:
