@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -6,7 +7,9 @@ from support import files
 from support.made_up import EPOCH_US, HOSTILE_NAMES, node, stats
 from support.running import cli
 
+import tfwire
 from tfwire import analysis
+from tfwire.analysis import _charts
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = [pytest.mark.one_backend]
@@ -54,7 +57,7 @@ def test_the_page_draws_and_zooms(show):
         for text in ("54.3 MiB", "Conv2DBackpropInput", "critical path")
     )
     colors = page.evaluate(PLOT % "timeline" + ".renderers[0].data_source.data.color")
-    assert (len(colors), colors.count("#d1342f")) == (
+    assert (len(colors), colors.count(_charts._PATH_COLOR)) == (
         619,
         len(analysis.critical_path(files.CONVNET).path),
     )
@@ -68,11 +71,38 @@ def test_the_page_draws_and_zooms(show):
     page.mouse.move(box["x"] + 500, box["y"] + 80, steps=5)
     page.mouse.up()
     page.wait_for_function(f"{span} < {before / 2}")
+    labels = page.evaluate(PLOT % "timeline" + ".renderers[0].data_source.data.label")
+    assert any(label.endswith("Conv2D") or "Backprop" in label for label in labels)
+
+    names = page.locator("#entries tbody tr:visible td:first-child")
+    page.fill("#search", "conv2d")
+    assert sorted(names.all_inner_texts()) == [
+        "Conv2D",
+        "Conv2DBackpropFilter",
+        "Conv2DBackpropInput",
+    ]
+    page.fill("#search", "")
+    page.get_by_role("button", name="count").click()
+    counts = [
+        int(n.replace(",", ""))
+        for n in page.locator("#entries tr:visible td:nth-child(3)").all_inner_texts()
+    ]
+    assert counts == sorted(counts, reverse=True) and sum(counts) == 6190
+    page.select_option("#grouping", "node")
+    assert "block_0/conv_a/Conv2D" in names.all_inner_texts()
+
+    scope = page.locator("#flame div[title^='block_1:']")
+    widths = [scope.bounding_box()["width"]]
+    for _ in range(2):
+        scope.click()
+        widths.append(scope.bounding_box()["width"])
+    whole = page.locator("#flame").bounding_box()["width"]
+    assert widths == pytest.approx([widths[0], whole, widths[0]], abs=1) and widths[0] < whole / 3
 
 
 @pytest.mark.browser
-@pytest.mark.parametrize("name", HOSTILE_NAMES[:2] + HOSTILE_NAMES[-1:])
-def test_names_stay_text(show, name):
+def test_names_stay_text(show):
+    name = '">' + " ".join(HOSTILE_NAMES[:2] + HOSTILE_NAMES[-1:])
     memory = [
         {
             "allocator_name": name,
@@ -85,6 +115,39 @@ def test_names_stay_text(show, name):
     page.mouse.move(box["x"] + 500, box["y"] + 90, steps=3)
     page.locator(".bk-tooltip-row-value").filter(has_text=name).first.wait_for(timeout=20_000)
     assert page.evaluate("window.owned") is None
+
+
+def written(source, tmp_path, **selection):
+    analysis.report(source, path := tmp_path / "report.html", **selection)
+    return path.read_text()
+
+
+def test_scopes_fold_the_backward_pass_into_their_layer(tmp_path):
+    times = {"a/x": 10, "gradients/a/x_grad/y": 30, "a.b/z": 50, "a": 10}
+    page = written(stats(*(node(name, 0, time) for name, time in times.items())), tmp_path)
+    boxes = re.findall(r'--depth:(.);--left:(.*?);--width:(.*?);--back:(.*?)%" title="(.*?):', page)
+    assert {path: tuple(map(float, place)) for *place, path in boxes} == {
+        "a.b": (0, 0, 0.5, 0),
+        "a.b/z": (1, 0, 0.5, 0),
+        "a": (0, 0.5, 0.5, 60),
+        "a/x": (1, 0.5, 0.4, 75),
+        "a/x/y": (2, 0.5, 0.3, 100),
+    }
+
+
+def test_each_series_has_a_line(tmp_path):
+    with tfwire.Writer(path := tmp_path / "run.tfevents") as writer:
+        for step in range(4):
+            writer.write(stats(node("a", step * 900, 400)), step=step, tag=f"train{step}")
+            writer.write(stats(node("a", step * 900 + 500, 70)), step=step, tag="<eval>")
+    lines = re.findall(
+        r"</i>([^<]*)</td><td>(.*?)</td>\s*<td>(.*?)</td>", page := written(path, tmp_path)
+    )
+    assert lines == [("train", "4", "400 us"), ("&lt;eval&gt;", "4", "70.0 us")]
+    assert all(
+        f'"{key}",[{time},{time},{time},{time}]' in page
+        for key, time in (("median", 0.4), ("longest", 0.07))
+    )
 
 
 def test_ten_thousand_steps_make_a_small_page(write, tmp_path):

@@ -11,20 +11,51 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, HoverTool
+from bokeh.models import ColumnDataSource, CustomJS, HoverTool, Range1d
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 
-from tfwire._display import duration, inert, size
+from tfwire._display import KIND_TITLES, duration, inert, size
 from tfwire.analysis._graph import Rows
 from tfwire.analysis._lanes import Lanes
 
 MOST_BARS = 5000
-CURVE_COLORS = ("#2f6db3", "#d9822b", "#3d9970", "#8e5ba6")
-_PATH_COLOR = "#d1342f"
-_KIND_COLORS = {"op": "#7fa8d6", "kernel": "#3d9970", "copy": "#d9822b", "transfer": "#8e5ba6"}
+CURVE_COLORS = ("#2f6db3", "#d9822b", "#3d9970", "#8e5ba6", "#c0392b", "#17a2b8", "#8c6d31", "#666")
+# Text is written on these, so they are light.
+_BLUE, _GREEN, _ORANGE, _PURPLE, _GREY = "#a9c6e8", "#93d1b0", "#f3c08d", "#c9aedb", "#d5dae0"
+_PATH_COLOR = "#f08c86"
+KIND_COLORS = dict.fromkeys(KIND_TITLES, _GREY)
+KIND_COLORS |= {
+    "op": _BLUE,
+    "dispatch": _BLUE,
+    "kernel": _GREEN,
+    "copy": _ORANGE,
+    "transfer": _PURPLE,
+}
+PART_COLORS = {
+    "compute": _GREEN,
+    "collective": _PURPLE,
+    "copy": _ORANGE,
+    "compile": "#f5b5d6",
+    "input": _PATH_COLOR,
+    "launch": _BLUE,
+    "host": "#efd87a",
+    "idle": _GREY,
+    "between steps": "#aab3bd",
+}
 _MS, _MIB = 1e6, 1 << 20
 _NAME_LENGTH = 160
+# Gives each bar as much of the end of its name as fits in its visible part.
+_LABELLING = """
+const {start, end} = chart.x_range, {left, right, name} = data.data;
+const scale = chart.inner_width / (end - start) / 6.7;
+const from = Array.from(left, (time) => Math.max(time, start));
+const label = name.map((text, at) => {
+  const room = Math.floor((Math.min(right[at], end) - from[at]) * scale) - 1;
+  return room >= text.length ? text : room >= 5 ? "\\u2026" + text.slice(1 - room) : "";
+});
+data.data = {...data.data, from, label};
+"""
 
 
 def _figure(x_label: str, y_label: str, height: int) -> Any:
@@ -43,27 +74,29 @@ def _figure(x_label: str, y_label: str, height: int) -> Any:
     return chart
 
 
-def step_times(points: list[tuple[int, int, float, int]]) -> Any:
-    """The longest step of each run of steps as a dot, and their median as a line."""
-    # Several runs or workers repeat their step numbers.
-    is_one_run = all(first[1] < second[1] for first, second in pairwise(points))
-    chart = _figure("step" if is_one_run else "steps, in file order", "wall time (ms)", 240)
-    data = ColumnDataSource(
-        {
-            "x": [point[1] if is_one_run else point[0] for point in points],
-            "step": [str(point[1]) for point in points],
-            "median": [point[2] / _MS for point in points],
-            "longest": [point[3] / _MS for point in points],
-        }
-    )
-    chart.line("x", "median", source=data, color=CURVE_COLORS[0], line_width=2)
-    dots = chart.scatter(
-        "x", "longest", source=data, color=CURVE_COLORS[0], size=6 if len(points) < 100 else 3
-    )
+def step_times(series: list[list[tuple[int, int, float, int]]]) -> Any:
+    """For each series, the longest step of each run of steps as a dot, and its median as a line."""
+    # Restarts and workers repeat their step numbers.
+    is_numbered = all(first[1] < second[1] for own in series for first, second in pairwise(own))
+    chart = _figure("step" if is_numbered else "steps, in file order", "wall time (ms)", 240)
+    dots = []
+    for points, color in zip(series, CURVE_COLORS, strict=False):
+        data = ColumnDataSource(
+            {
+                "x": [point[1] if is_numbered else point[0] for point in points],
+                "step": [str(point[1]) for point in points],
+                "median": [point[2] / _MS for point in points],
+                "longest": [point[3] / _MS for point in points],
+            }
+        )
+        chart.line("x", "median", source=data, color=color, line_width=2)
+        width = 6 if len(points) < 100 else 3
+        dots.append(chart.scatter("x", "longest", source=data, color=color, size=width))
     chart.add_tools(
-        HoverTool(renderers=[dots], tooltips=[("step", "@step"), ("time", "@longest{0.000} ms")])
+        HoverTool(renderers=dots, tooltips=[("step", "@step"), ("time", "@longest{0.000} ms")])
     )
-    chart.y_range.start = 0
+    chart.y_range.start, chart.xaxis.ticker.min_interval = 0, 1
+    chart.xaxis.minor_tick_line_color, chart.xaxis.formatter.use_scientific = None, False
     return chart
 
 
@@ -100,9 +133,13 @@ class _Bar(NamedTuple):
     op: str | None
     kind: str
 
+    @property
+    def band(self) -> str:
+        return f"{self.device}, host activity" if self.kind == "host" else self.device
 
-def timeline(step: Rows, chain: list[int], names: Any) -> Any:
-    """The longest rows of a step, in a band per device, with the critical path in red."""
+
+def timeline(step: Rows, chain: list[int], names: Any) -> tuple[Any, dict[str, str]]:
+    """The longest rows of a step, in a band per device, and what their colors stand for."""
     on_path = set(chain)
     shown = sorted(
         heapq.nlargest(
@@ -113,34 +150,66 @@ def timeline(step: Rows, chain: list[int], names: Any) -> Any:
     )
     texts = step.device, step.name, step.op, step.kind
     rows = {i: _Bar(step.start[i], step.end[i], *(names[c[i]] for c in texts)) for i in shown}
-    lanes = {device: Lanes() for device in sorted({rows[index].device for index in shown})}
+    # A profile has thousands of instants, which take no time.
+    rows = {
+        i: row
+        for i, row in rows.items()
+        if row.end > row.start or row.kind != "other" or i in on_path
+    }
+    lanes = {band: Lanes() for band in sorted({row.band for row in rows.values()})}
     placed = [
-        (rows[i], lanes[rows[i].device].place(rows[i].start, rows[i].end), i in on_path)
-        for i in shown
+        (row, lanes[row.band].place(row.start, row.end), i in on_path) for i, row in rows.items()
     ]
     tops, height = {}, 0
-    for device, own in lanes.items():
-        tops[device], height = height + 1, height + len(own) + 1
+    for band, own in lanes.items():
+        tops[band], height = height + 1, height + len(own) + 1
+    earliest = min((row.start for row in rows.values()), default=0)
+    latest = max((row.end for row in rows.values()), default=0)
+    colors = [
+        _PATH_COLOR if is_critical else KIND_COLORS[row.kind] for row, _, is_critical in placed
+    ]
     data = ColumnDataSource(
         {
             "left": [row.start / _MS for row, _, _ in placed],
             "right": [row.end / _MS for row, _, _ in placed],
-            "y": [tops[row.device] + lane + 0.5 for row, lane, _ in placed],
-            "color": [
-                _PATH_COLOR if is_critical else _KIND_COLORS.get(row.kind, "#999")
-                for row, _, is_critical in placed
+            "from": [0] * len(placed),
+            "label": [""] * len(placed),
+            "y": [tops[row.band] + lane + 0.5 for row, lane, _ in placed],
+            "color": colors,
+            # A white edge parts two wide bars, and would hide a narrow one.
+            "edge": [
+                "#fff" if row.end - row.start > (latest - earliest) / 200 else color
+                for (row, _, _), color in zip(placed, colors, strict=True)
             ],
             "name": [inert(row.name[:_NAME_LENGTH]) for row, _, _ in placed],
             "op": [inert((row.op or row.kind)[:_NAME_LENGTH]) for row, _, _ in placed],
             "time": [duration(row.end - row.start) for row, _, _ in placed],
         }
     )
-    chart = _figure("time in the step (ms)", "", min(110 + 26 * height, 900))
+    chart = _figure("time in the step (ms)", "", min(110 + 22 * height, 900))
+    # A range that followed the data would move as the labels do.
+    chart.x_range = Range1d(start=min(earliest, 0) / _MS, end=max(latest, 1) / _MS)
     chart.y_range.update(flipped=True, start=max(height, 1), end=0)
     chart.yaxis.visible = chart.ygrid.visible = False
     bars = chart.hbar(
-        y="y", left="left", right="right", height=0.85, color="color", line_width=0.4, source=data
+        y="y",
+        left="left",
+        right="right",
+        height=0.85,
+        fill_color="color",
+        line_color="edge",
+        line_width=0.6,
+        source=data,
     )
+    font = {"text_font": {"value": "monospace"}, "text_font_size": "11px", "text_color": "#1d2733"}
+    chart.text("from", "y", text="label", source=data, x_offset=3, text_baseline="middle", **font)
+    labelling = CustomJS(args={"chart": chart, "data": data}, code=_LABELLING)
+    for model, changed in (
+        (chart.x_range, "start"),
+        (chart.x_range, "end"),
+        (chart, "inner_width"),
+    ):
+        model.js_on_change(changed, labelling)
     chart.text(
         [0] * len(tops),
         [top - 0.1 for top in tops.values()],
@@ -150,7 +219,9 @@ def timeline(step: Rows, chain: list[int], names: Any) -> Any:
     chart.add_tools(
         HoverTool(renderers=[bars], tooltips=[("node", "@name"), ("op", "@op"), ("time", "@time")])
     )
-    return chart
+    kinds = {row.kind for row, _, is_critical in placed if not is_critical}
+    legend = {title: KIND_COLORS[kind] for kind, title in KIND_TITLES.items() if kind in kinds}
+    return chart, {"critical path": _PATH_COLOR} | legend
 
 
 def embed(charts: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
 import os
-from pathlib import Path
 from typing import Unpack
 
 from tfwire import _display
@@ -11,28 +11,31 @@ from tfwire._engine.overwriting import refuse_to_replace_a_source
 from tfwire._extras import require
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
-from tfwire._writing.atomic import atomic_file
-from tfwire.analysis._arrays import np
+from tfwire.analysis._arrays import Array, np
 from tfwire.analysis._critical_path import PathFinder
 from tfwire.analysis._frames import Reader
 from tfwire.analysis._memory import Curve, Peaks
+from tfwire.analysis._page import write_html
+from tfwire.analysis._scopes import Scopes
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._series import Steps
 from tfwire.analysis._summary import Summarizer
+from tfwire.analysis._top import UNKNOWN, Top
 
 # Each chart has at most about this many marks, however long the run is.
 _POINTS = 1000
-_LISTED, _CURVES = 12, 4
+_LISTED, _CURVES, _SERIES, _LINES = 12, 4, 8, 200
 
 
-def _step_points(steps: Steps) -> list[tuple[int, int, float, int]]:
-    """For each run of steps: the position and number of the first, the median and the longest."""
-    timed = np.flatnonzero(steps.wall != NULL)
-    runs = np.array_split(np.arange(len(timed)), min(_POINTS, len(timed))) if len(timed) else []
-    return [
-        (int(run[0]), int(steps.number[timed[run[0]]]), float(np.median(walls)), int(walls.max()))
-        for run, walls in ((run, steps.wall[timed[run]]) for run in runs)
-    ]
+def _step_points(steps: Steps, timed: Array, most: int) -> list[tuple[int, int, float, int]]:
+    """For each run of steps: the position and number of the longest, the median and its time."""
+    runs = np.array_split(np.arange(len(timed)), min(most, len(timed))) if len(timed) else []
+    points = []
+    for run in runs:
+        walls = steps.wall[timed[run]]
+        at = int(run[walls.argmax()])
+        points.append((at, int(steps.number[timed[at]]), float(np.median(walls)), int(walls.max())))
+    return points
 
 
 def _memory_curve(steps: Steps, curve: Curve) -> list[tuple[int, int]]:
@@ -46,8 +49,8 @@ def _memory_curve(steps: Steps, curve: Curve) -> list[tuple[int, int]]:
 def report(
     source: SourceLike, output: str | os.PathLike[str], **selection: Unpack[Selection]
 ) -> None:
-    """Writes a page with step times, top ops, memory and a typical step. It works offline."""
-    jinja2 = require("jinja2", "the report")
+    """Writes a page with the findings, and with where time and memory went. It works offline."""
+    require("jinja2", "the report")
     require("bokeh", "the report")
     from tfwire.analysis import _charts
 
@@ -55,41 +58,44 @@ def report(
     refuse_to_replace_a_source(output, input.sources)
     reader = Reader(input)
     summarizer, memory, finder = Summarizer(reader, "op", 1), Peaks(reader), PathFinder(reader)
-    reader.reduce(*summarizer.reducers, memory, finder)
-    summary, peaks = summarizer.result(_LISTED), memory.found(5)
-    charts, path = {"steps": _charts.step_times(_step_points(reader.steps))}, None
+    scopes, nodes, lines = Scopes(reader), Top(reader, "node", 1), Top(reader, "source", 1)
+    reader.reduce(*summarizer.reducers, memory, finder, scopes, nodes, lines)
+    summary, peaks, boxes = summarizer.result(_LINES), memory.found(5), scopes.boxes()
+    tops = {"op": summary.top, "node": nodes.entries(_LINES), "source line": lines.entries(_LINES)}
+    if all(entry.name == UNKNOWN for entry in tops["source line"]):
+        del tops["source line"]
+    # The typical step may be huge, and needs their room.
+    del summarizer, scopes, nodes, lines
+
+    series = reader.steps.series[:_SERIES]
+    points = [_step_points(reader.steps, each.timed, _POINTS // len(series)) for each in series]
+    charts, path, legend = {"steps": _charts.step_times(points)}, None, dict[str, str]()
     if peaks:
         charts["memory"] = _charts.memory(
             [_memory_curve(reader.steps, c) for _, c in peaks[:_CURVES]]
         )
     if step := finder.typical_step():
-        path, charts["timeline"] = (
-            finder.path(step),
-            _charts.timeline(step.rows, step.chain, reader.names),
-        )
-
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    # Bokeh defines each object where it first appears, so keys must keep their order.
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {
-        name: getattr(_display, name) for name in ("duration", "size", "percent", "plural", "inert")
-    }
-    page = environment.from_string(
-        Path(__file__).with_name("report.html").read_text("utf-8")
-    ).render(
+        path = finder.path(step)
+        charts["timeline"], legend = _charts.timeline(step.rows, step.chain, reader.names)
+    links = path.path if path else []
+    write_html(
+        "report.html",
+        output,
         sources=[each.name for each in input.sources],
         summary=summary,
+        series=summary.series[:_SERIES],
         kinds=_display.time_by_kind(summary.time_ns, summary.dispatch_ns),
+        boxes=boxes,
+        tops=tops,
         memory=memory.result([peak for peak, _ in peaks]),
-        colors=_charts.CURVE_COLORS,
         path=path,
-        longest=sorted(path.path, key=lambda link: -link.running_ns - link.waiting_ns)[:_LISTED]
-        if path
-        else [],
+        legend=legend,
+        longest=heapq.nlargest(_LISTED, links, lambda link: link.running_ns + link.waiting_ns),
         hidden_rows=max(len(step.rows.start) - _charts.MOST_BARS, 0) if step else 0,
+        most_lines=_LINES,
+        curves=_CURVES,
+        colors=_charts.CURVE_COLORS,
+        kind_colors=_charts.KIND_COLORS,
+        part_colors=_charts.PART_COLORS,
         **_charts.embed(charts),
     )
-    with atomic_file(output) as file:
-        file.write(page.encode())

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
-from tfwire import _display
-from tfwire._extras import require
-from tfwire._writing.atomic import atomic_file
 from tfwire.analysis._arrays import Array, np
 from tfwire.analysis._diffing import wording
 from tfwire.analysis._diffing.comparison import Comparison
 from tfwire.analysis._diffing.runs import Pace
+from tfwire.analysis._page import write_html
 from tfwire.analysis._selection import Input
 
 _LISTED, _SERIES, _BARS = 25, 8, 120
@@ -58,13 +55,10 @@ def write_page(
     output: str | os.PathLike[str],
 ) -> None:
     """`sides` has the input and the run that were read `before` and `after`."""
-    jinja2, result = require("jinja2", "the page"), comparison.result
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {n: getattr(_display, n) for n in ("duration", "percent", "inert")}
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    page = template.render(
+    result = comparison.result
+    write_html(
+        "_diffing/page.html",
+        output,
         result=result,
         wording=wording,
         sources={side: _source(*read) for side, read in sides.items()},
@@ -80,5 +74,3 @@ def write_page(
         renames=wording.renames(result.renamed)[:_LISTED],
         peaks=result.memory[:_LISTED],
     )
-    with atomic_file(output) as file:
-        file.write(page.encode())
