@@ -9,6 +9,14 @@ from typing import NamedTuple
 from tfwire._errors import DataLossWarning, DecodeError
 
 
+class KnownLabel(NamedTuple):
+    """What a `Step` says about its trace."""
+
+    step: int
+    tag: str | None
+    wall_time: float | None
+
+
 class Block(NamedTuple):
     """Records that passed their framing's checks, in `data[start:end]`, not yet validated."""
 
@@ -27,6 +35,8 @@ class Block(NamedTuple):
     run: str = "."
     # Whether this is the only record of its file.
     is_alone: bool = False
+    # What is already known of the one trace in it.
+    label: KnownLabel | None = None
 
 
 class Damage(NamedTuple):

@@ -21,6 +21,7 @@ from tfwire._formats import dataset
 from tfwire._formats.dataset_parts import Window
 from tfwire._formats.dataset_store import Store
 from tfwire._formats.recognition import expand, store_of
+from tfwire._formats.stepstats import message_blocks
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.kinds import Buffer, Dataset, Messages, SourceLike, Stream
 
@@ -69,11 +70,7 @@ class _Partition:
     def __dask_tokenize__(self) -> object:
         work = self._work
         status = work.file.status() if isinstance(work, Split) else None
-        contents = (
-            [m.SerializeToString() for m in work.messages]
-            if isinstance(work, Messages)
-            else repr(work)
-        )
+        contents = list(message_blocks(work)) if isinstance(work, Messages) else repr(work)
         return contents, status, self._table, self._names, tuple(self._options)
 
     def read(self, names: list[str]) -> Iterator[Any]:

@@ -35,8 +35,8 @@ def read(
     """Yields each step of a source, holding about one record in memory.
 
     Args:
-        source: A path, directory, glob or URL; bytes; a binary file object; a StepStats or a
-            RunMetadata; or a list of these.
+        source: A path, directory, glob or URL; bytes; a binary file object; a StepStats, a
+            RunMetadata or a `Step`; or a list of these.
         format: Overrides the format that the content shows.
         message: `StepStats` or `RunMetadata`, as a class or a name. Also overrides the content.
         on_damage: "raise" yields all that came before the damage and then raises a DecodeError.

@@ -7,10 +7,11 @@ from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire._backend import primitives
-from tfwire._containers.pieces import Block, Damage, Piece, Reporter, SkippedName
+from tfwire._containers.pieces import Block, Damage, KnownLabel, Piece, Reporter, SkippedName
 from tfwire._errors import CUT, TruncatedError, invalid
 from tfwire._formats import numbering
 from tfwire._formats.steps import Step
+from tfwire._messages.classes import Event, RunMetadata
 from tfwire._messages.readable import type_name
 from tfwire._schema import wire
 from tfwire._sources.kinds import Messages
@@ -48,7 +49,7 @@ class GoodRecords(NamedTuple):
     traces: Traces
     origin: Origin
     # In an event file, each trace's label.
-    labels: Sequence[Label]
+    labels: Sequence[Label | KnownLabel]
     # How each of `origin.steps` was found.
     rules: list[str]
     # The records, with their framing, in the block's data.
@@ -68,13 +69,17 @@ def _damage(block: Block, fault: Fault) -> Damage:
 
 
 def _numbered(block: Block, traces: Traces) -> GoodRecords:
+    span = slice(block.start, traces.end)
+    if known := block.label:
+        origin = Origin(block.source, block.run, block.record, [known.step])
+        return GoodRecords(traces, origin, [known], ["given"], span)
     labels = traces.labels()
     found = [numbering.of_event(label.step, label.tag) for label in labels]
     if block.is_alone and not labels and (step := numbering.in_file_name(block.source)) is not None:
         found = [(step, "file name")] * len(traces)
     origin = Origin(block.source, block.run, block.record, [step for step, _ in found])
     rules = [rule for _, rule in found]
-    return GoodRecords(traces, origin, labels, rules, slice(block.start, traces.end))
+    return GoodRecords(traces, origin, labels, rules, span)
 
 
 def _after(block: Block, at: int, count: int) -> Block:
@@ -132,8 +137,24 @@ def good_runs(pieces: Iterable[Piece], reporter: Reporter) -> Iterator[tuple[Blo
             yield piece, result
 
 
+def _step_block(step: Step) -> Block:
+    data, name = step.stats.SerializeToString(), "StepStats"
+    if step.tag is not None:
+        # Rows get their tag from their event.
+        trace = RunMetadata(step_stats=step.stats).SerializeToString()
+        event = Event(tagged_run_metadata={"tag": step.tag, "run_metadata": trace})
+        data, name = event.SerializeToString(), "Event"
+    block = Block(
+        data, 0, len(data), 1, "whole", name, False, step.source, step.record, 0, step.run
+    )
+    return block._replace(label=KnownLabel(step.step, step.tag, step.wall_time))
+
+
 def message_blocks(source: Messages) -> Iterator[Block]:
-    """A block for each message object."""
+    """A block for each message object or `Step`."""
+    if source.are_steps:
+        yield from map(_step_block, source.messages)
+        return
     for record, message in enumerate(source.messages):
         data, name = message.SerializeToString(), type_name(message) or ""
         yield Block(data, 0, len(data), 1, "whole", name, False, source.name, record, 0)

@@ -31,6 +31,9 @@ from tfwire._sources.places import local_path
 def _as_stream(source: Buffer | Messages) -> Stream:
     if isinstance(source, Buffer):
         return Stream(source.name, io.BytesIO(source.data))
+    if source.are_steps:
+        # The ledger knows a record by its place in its file, which a choice of steps does not have.
+        raise TypeError("ingest takes no Step: pass its file, or write the steps with a Writer")
     from tfwire._writing.writer import Writer
 
     with Writer(file := io.BytesIO(), format="tfrecord") as writer:

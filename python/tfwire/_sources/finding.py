@@ -223,6 +223,7 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
         return f"<{kind}>" if counts[kind] == 1 else f"<{kind} {counts[kind]}>"
 
     for item in _flatten(source):
+        previous: Any = sources[-1] if sources else None
         if isinstance(item, Source):
             sources.append(item)
         elif isinstance(item, (str, os.PathLike)):
@@ -246,11 +247,18 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
                 )
             )
         elif type_name(item) in TRACE_MESSAGES:
-            if not sources or not isinstance(previous := sources[-1], Messages):
+            if not isinstance(previous, Messages) or previous.are_steps:
                 sources.append(previous := Messages(unnamed("messages"), []))
             previous.messages.append(item)
+        elif type_name(getattr(item, "stats", None)) == "StepStats" and hasattr(item, "record"):
+            is_after_steps = isinstance(previous, Messages) and previous.are_steps
+            if not (is_after_steps and previous.name == item.source):
+                sources.append(previous := Messages(item.source, [], are_steps=True))
+            previous.messages.append(item)
         else:
-            kinds = "a path, a URL, bytes, a binary file, a StepStats, a RunMetadata, or a list"
+            kinds = (
+                "a path, a URL, bytes, a binary file, a StepStats, RunMetadata or Step, or a list"
+            )
             raise TypeError(f"a source is {kinds}, not {type_name(item) or type(item).__name__}")
     _tell_apart(sources)
     for folder in () if may_match_nothing else sources:

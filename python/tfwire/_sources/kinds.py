@@ -12,7 +12,7 @@ from tfwire._sources.urls import URL as URL
 if TYPE_CHECKING:
     from tfwire._sources.archives import Archive
 
-# A path, directory, glob or URL; bytes; a binary file object; a message; or a list of these.
+# A path, directory, glob or URL; bytes; a binary file object; a message or Step; or a list.
 SourceLike: TypeAlias = Any
 
 
@@ -116,6 +116,8 @@ class Messages:
 
     name: str
     messages: list[Any]
+    # Whether they are instead the `Step` objects of the source of this name.
+    are_steps: bool = False
 
 
 @dataclass
