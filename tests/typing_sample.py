@@ -2,6 +2,9 @@
 
 from typing import assert_type
 
+import duckdb
+import polars
+
 import tfwire
 from tfwire.compat import step_stats_pb2
 
@@ -35,4 +38,7 @@ def read_and_build() -> None:
     stats = step_stats_pb2.StepStats()
     assert_type(stats.dev_stats.add(device="d").node_stats.add().all_start_nanos, int)
     assert_type(tfwire.analysis.summary(stats, by="scope", step=3).step_ns.max, int | None)
+    assert_type(tfwire.scan("logs/").to_polars(), polars.DataFrame)
+    assert_type(tfwire.connect("logs/"), duckdb.DuckDBPyConnection)
+    tfwire.analysis.memory(list(tfwire.read("logs/")), step="10-")
     tfwire.scan("logs/", table="edges")  # type: ignore[arg-type]

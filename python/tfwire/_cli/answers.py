@@ -14,7 +14,7 @@ from tfwire.analysis._selection import Grouping
 
 
 def summary(arguments: shared.Arguments) -> None:
-    """Show step times, stragglers, time per kind, how busy each device was, and the top ops."""
+    """Say why steps are slow, and show step times, how busy each device was, and the top ops."""
     grouping = {name: getattr(arguments, name) for name in ("by", "depth", "top")}
     result = analysis.summary(
         shared.source(arguments.sources), **grouping, **shared.selection(arguments)
@@ -52,7 +52,7 @@ def timeline(arguments: shared.Arguments) -> None:
 
 
 def report(arguments: shared.Arguments) -> None:
-    """Write one HTML page with step times, top ops, memory and a typical step. It works offline."""
+    """Write one HTML page with the findings, and where time and memory went. It works offline."""
     analysis.report(
         shared.source(arguments.sources), arguments.output, **shared.selection(arguments)
     )

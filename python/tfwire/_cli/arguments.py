@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import re
 import sys
 import textwrap
 from collections.abc import Callable
@@ -20,13 +19,12 @@ SOURCE_HELP = "a file, directory, glob or URL, or - for standard input"
 
 
 def _steps(text: str) -> list[range]:
-    ranges = []
-    for part in text.split(","):
-        if not (match := re.fullmatch(r"\s*(-?[0-9]{1,18})(?:(-)([0-9]{0,18}))?\s*", part)):
-            raise argparse.ArgumentTypeError("expected steps such as 7, 10-20, 100- or 1,5,9")
-        first, dash, last = match.groups()
-        ranges.append(range(int(first), int(last or (10**18 if dash else first)) + 1))
-    return ranges
+    from tfwire.analysis._selection import step_ranges
+
+    try:
+        return step_ranges(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def at_least(lowest: int) -> Callable[[str], int]:

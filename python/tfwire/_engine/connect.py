@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfwire._containers.options import Format, OnDamage, Options
 from tfwire._containers.pieces import Reporter, warn
@@ -14,6 +14,9 @@ from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.finding import rereadable
 from tfwire._sources.kinds import SourceLike
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 
 def connect(
     source: SourceLike,
@@ -23,7 +26,7 @@ def connect(
     message: Any = None,
     on_damage: OnDamage = "raise",
     max_record_bytes: int = MAX_MESSAGE_BYTES,
-) -> Any:
+) -> DuckDBPyConnection:
     """A DuckDB connection with a view of each table of `scan`.
 
     Each query streams the source again; `create table t as from nodes` keeps a copy. The
@@ -39,7 +42,7 @@ def connect(
             warn(warning)
 
     reporter = Reporter(options.skips_damage, warn_once)
-    connection = duckdb.connect()
+    connection: DuckDBPyConnection = duckdb.connect()
     for table, names in TABLES.items():
         connection.register(
             table, Scan(sources, table, list(names), options, checked_threads(threads), reporter)

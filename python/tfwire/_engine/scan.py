@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tfwire._backend import primitives
 from tfwire._containers.options import Format, OnDamage, Options, one_of
@@ -13,12 +13,16 @@ from tfwire._containers.pieces import Reporter
 from tfwire._engine.batches import default_threads, tabulate
 from tfwire._engine.streaming import Progress, stream_work
 from tfwire._extras import require
-from tfwire._formats import dataset
 from tfwire._formats.recognition import expand
 from tfwire._formats.units import Batch
 from tfwire._schema.columns import TABLES, Request, Selections, arrow_reader, arrow_schema, typed
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.kinds import Dataset, Source, SourceLike
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
 
 Table = Literal["nodes", "outputs", "memory", "allocations", "steps", "stats"]
 
@@ -57,7 +61,10 @@ def source_batches(
             yield from tabulate(pieces, selections, reporter, count, names)
         for source in alike:
             if isinstance(source, Dataset):
-                yield from dataset.dataset_batches(source, Request.of(selections, names), reporter)
+                # This import would cost every command 10 ms.
+                from tfwire._formats.dataset import dataset_batches
+
+                yield from dataset_batches(source, Request.of(selections, names), reporter)
 
 
 def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
@@ -95,7 +102,7 @@ class Scan:
         return primitives.export_stream(self._table, typed(self._names), batches)
 
     @property
-    def schema(self) -> Any:
+    def schema(self) -> pyarrow.Schema:
         """The `pyarrow.Schema`. Nothing is read for it."""
         return arrow_schema(self._names)
 
@@ -103,21 +110,21 @@ class Scan:
         """A fresh stream of bounded batches. Its consumer raises errors as its own type."""
         return self._export(self._batches())
 
-    def to_arrow(self) -> Any:
+    def to_arrow(self) -> pyarrow.Table:
         """The whole table, as a `pyarrow.Table`."""
         return arrow_table(self._names, self._batches())
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pandas.DataFrame:
         """The whole table, as a `pandas.DataFrame` with nullable integers."""
         from tfwire._engine.frames import pandas_frame
 
         return pandas_frame(self.to_arrow())
 
-    def to_polars(self) -> Any:
+    def to_polars(self) -> polars.DataFrame:
         """The whole table, as a `polars.DataFrame`."""
-        polars = require("polars", "to_polars")
+        make: type[polars.DataFrame] = require("polars", "to_polars").DataFrame
         # Reading first lets an error keep its own type.
-        return polars.DataFrame(_Stream(self._export(iter(list(self._batches())))))
+        return make(_Stream(self._export(iter(list(self._batches())))))
 
     def __repr__(self) -> str:
         return f"<tfwire.Scan of {self._table}({', '.join(self._names)})>"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, TypedDict
 
@@ -22,7 +24,7 @@ class Selection(TypedDict, total=False):
     """The keyword arguments that every analysis takes.
 
     Attributes:
-        step: A step's number, a range of them, or a list of either.
+        step: A step's number, a range of them, a text such as "10-20,100-", or a list of these.
         device: Keeps the devices whose name contains this. `*` stands for any text.
         node: Keeps the graph nodes whose name contains this. `*` stands for any text.
         tag: Keeps the steps whose tag contains this. `*` stands for any text.
@@ -31,7 +33,7 @@ class Selection(TypedDict, total=False):
         format, message, on_damage, max_record_bytes: As for `tfwire.read`.
     """
 
-    step: int | range | Iterable[int | range] | None
+    step: int | str | range | Iterable[int | str | range] | None
     device: str | None
     node: str | None
     tag: str | None
@@ -63,6 +65,23 @@ def matcher(pattern: str) -> Callable[[str | None], bool]:
     return matches
 
 
+def step_ranges(steps: Any) -> list[range]:
+    """The numbers that a `step` argument stands for."""
+    if isinstance(steps, range):
+        return [steps]
+    if not isinstance(steps, Iterable):
+        return [range(operator.index(steps), operator.index(steps) + 1)]
+    if not isinstance(steps, str):
+        return [found for each in steps for found in step_ranges(each)]
+    ranges = []
+    for part in steps.split(","):
+        if not (match := re.fullmatch(r"\s*(-?[0-9]{1,18})(?:(-)([0-9]{0,18}))?\s*", part)):
+            raise ValueError(f"expected steps such as 7, 10-20, 100- or 1,5,9, not {steps!r}")
+        first, dash, last = match.groups()
+        ranges.append(range(int(first), int(last or (10**18 if dash else first)) + 1))
+    return ranges
+
+
 def unsound_warning(count: int) -> Warning:
     """The one warning for all the rows that `clock.is_sound` refuses."""
     reason = "a negative duration, one of over 13 days, or a start at an end of 64-bit time"
@@ -90,12 +109,7 @@ class Input:
         # For each column that is filtered, whether a text is kept.
         self.filters = {column: matcher(str(text)) for column, text in patterns.items() if text}
         step = selection.get("step")
-        steps = [step] if isinstance(step, (int, range)) else step
-        self.steps: list[range] | None = None
-        if steps is not None:
-            self.steps = [
-                each if isinstance(each, range) else range(each, each + 1) for each in steps
-            ]
+        self.steps = None if step is None else step_ranges(step)
 
     def has_step(self, step: int) -> bool:
         return self.steps is None or (step != NULL and any(step in each for each in self.steps))

@@ -1,10 +1,10 @@
-"""Any query over the four tables."""
+"""Any query over the tables."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import Reporter
@@ -16,6 +16,9 @@ from tfwire._extras import require
 from tfwire._formats.recognition import expand
 from tfwire._sources.finding import rereadable
 from tfwire._sources.kinds import SourceLike
+
+if TYPE_CHECKING:
+    import pyarrow
 
 
 @contextmanager
@@ -34,8 +37,8 @@ def querying(source: SourceLike, reading: dict[str, Any]) -> Iterator[Any]:
             raise Error(str(error).partition(". Detail: Python exception")[0]) from error
 
 
-def sql(query: str, source: SourceLike, **reading: Any) -> Any:
-    """The result of a DuckDB query over the four tables, as a `pyarrow.Table`.
+def sql(query: str, source: SourceLike, **reading: Any) -> pyarrow.Table:
+    """The result of a DuckDB query over the tables, as a `pyarrow.Table`.
 
     It takes `format`, `message`, `on_damage` and `max_record_bytes`, as `tfwire.read` does.
     """
