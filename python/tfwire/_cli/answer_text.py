@@ -7,6 +7,14 @@ from tfwire._cli.output import WIDTH, print_table, say, shortened
 from tfwire._display import duration, inert, percent, plural, size, time_by_kind
 
 _LISTED_SERIES = 40
+_RULES: dict[str | None, str] = {
+    "markers": "Steps are those that the program marked.",
+    "groups": "Steps are the groups that TensorFlow's profiler stored.",
+    "steps line": "Steps are those of the device's Steps line.",
+    "module": "No steps are marked, so each run of the module {} starts one.",
+    "function": "No steps are marked, so each call of the function {} starts one.",
+    "whole": "No steps are marked and nothing repeats, so the whole profile is one step.",
+}
 
 
 def _step_times(result: analysis.Summary) -> None:
@@ -38,10 +46,28 @@ def _step_times(result: analysis.Summary) -> None:
         )
 
 
+def _findings(result: analysis.Summary) -> None:
+    if result.findings:
+        for finding in result.findings:
+            say(finding.text)
+        say()
+    elif any(each.breakdown for each in result.series):
+        say("No single cause of slow steps stands out.")
+        say()
+
+
 def summary(result: analysis.Summary, by: str) -> None:
     """Prints a summary."""
+    _findings(result)
+    main = result.series[0] if result.series else None
     say(f"{plural(result.steps, 'step')}, {plural(result.rows, 'row')}")
+    if main and main.rule in _RULES:
+        say(_RULES[main.rule].format(main.tag))
     _step_times(result)
+    if main and main.breakdown:
+        parts = [f"{p.name} {percent(p.share)}" for p in main.breakdown if p.share >= 0.0005]
+        which = " of the first series" * (len(result.series) > 1)
+        say(f"The mean step{which}: {', '.join(parts)}")
     times = time_by_kind(result.time_ns, result.dispatch_ns)
     kinds = ", ".join(f"{title} {duration(time)}" for title, time in times)
     say(f"Summed time, where rows may overlap: {kinds or 'none'}")

@@ -9,6 +9,28 @@ _RECV_SUFFIX = re.compile(r"(?:/_|_[A-Z])[0-9]+\Z")
 _GRADIENTS = re.compile(r".*(?:\A|/)(?:gradients|gradient_tape)(?:_[0-9]+)?/", re.DOTALL)
 _OP_GRADIENT = re.compile(r"_grad(?:_[0-9]+)?(?=/)")
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|pmap|shard_map|checkpoint|remat)\(([^()]*)\)")
+_CALL = re.compile(r"(?:Stateful|TPU)?PartitionedCall|(?:Stateless)?(?:While|If|Case)")
+_DENSE_MATH = re.compile(
+    r"(?i)matmul|gemm|einsum|\bdot(?:\b|_general)|conv(?:[123]d|_general|olution)|attention|attn"
+)
+_PYTHON_CALL = re.compile(r"\$(.+?(:[0-9]+)?) (\S+)", re.DOTALL)
+_INSTRUCTION = re.compile(r"%([\w.-]+) = ")
+_STREAM = re.compile(r"/(?:stream[:#].*|memcpy)\Z", re.DOTALL)
+_WORD, _CAPITAL = re.compile("[a-z]+"), re.compile("(?<=[a-z])[A-Z]")
+_INPUT_WORDS = {
+    *("load", "loader", "loading", "dataloader", "data", "dataset", "input", "inputs", "batch"),
+    *("batches", "next", "getitem", "collate", "preprocess", "augment", "prefetch"),
+}
+_OTHER_WORDS = {
+    *("checkpoint", "ckpt", "weights", "params", "model", "state", "save", "write", "log"),
+    *("metrics", "step", "norm", "on", "run"),
+}
+
+# The node with which TensorFlow's executor begins each run of a graph.
+FIRST_NODE = "_SOURCE"
+# The rules that find a profile's steps. By the inferred ones, a step lasts until the next begins.
+INFERRED_RULES = ("module", "function")
+PROFILE_RULES = ("markers", "groups", "steps line", "whole", *INFERRED_RULES)
 
 
 def inputs(listed: str | None) -> list[str]:
@@ -59,3 +81,74 @@ def names_its_worker(device: str) -> bool:
 def is_wait(op: str | None) -> bool:
     """Whether an op lasts until another device or worker has done its part."""
     return (op or "").startswith(("_Recv", "_HostRecv", "Collective", "Nccl", "_Nccl", "Horovod"))
+
+
+def is_call(op: str | None) -> bool:
+    """Whether an op only runs other ops."""
+    return bool(_CALL.fullmatch(op or ""))
+
+
+def is_dense_math(op: str | None) -> bool:
+    """Whether an op is a matrix product or a convolution, where a sound model spends its time."""
+    return bool(_DENSE_MATH.search(op or ""))
+
+
+def is_python_op(op: str | None) -> bool:
+    """Whether an op calls back into Python."""
+    return (op or "").startswith(("PyFunc", "EagerPyFunc")) or (op or "").endswith("_callback")
+
+
+def awaits_a_batch(name: str | None) -> bool:
+    """Whether a span of tf.data is the model's wait for input, and not the pipeline's own work."""
+    return "IteratorGetNext" in (name or "") and "FromShard" not in (name or "")
+
+
+def stage_depth(name: str | None) -> int:
+    """How far up its tf.data pipeline a stage is, from 1. Any other span gives 0."""
+    return name.count("::") if name and name.startswith("Iterator::") else 0
+
+
+def suggests_input(name: str | None) -> bool:
+    """Whether a user's annotation or function is named as one that gets the next batch is."""
+    words = set(_WORD.findall(_CAPITAL.sub(r"_\g<0>", function(name or "")[0]).lower()))
+    if words & {"train", "eval", "test", "predict"} and len(words) < 3:
+        words.discard("batch")
+    return bool(words & _INPUT_WORDS) and not words & _OTHER_WORDS
+
+
+def function(name: str) -> tuple[str, str | None]:
+    """The function and its place in the Python tracer's `$train.py:12 load`. Other names stay."""
+    found = _PYTHON_CALL.fullmatch(name)
+    if not found:
+        return name, None
+    if found[2]:
+        return found[3], found[1]
+    return found[3] if found[1] in ("builtins", "<unknown>") else f"{found[1]}.{found[3]}", None
+
+
+def short(name: str) -> str:
+    """A TPU's op with no scope is named by its whole instruction, of which this is the name."""
+    found = _INSTRUCTION.match(name)
+    return found[1] if found else name
+
+
+def short_path(source: str) -> str:
+    """A source line without its folders."""
+    return re.split(r"[/\\]", source)[-1]
+
+
+def chip(device: str) -> str:
+    """The device that a stream belongs to."""
+    return _STREAM.sub("", device)
+
+
+def peer_group(device: str) -> str:
+    """What devices of one type and job share, and so can be expected to do like work."""
+    return re.sub("[0-9]+", "", chip(device))
+
+
+def numbers_every_step(rule: str | None, tag: str | None) -> bool:
+    """Whether two traces with adjacent numbers are of adjacent steps."""
+    counts_epochs = re.search("(?i)epoch", tag or "") and not re.search("(?i)step|iter", tag or "")
+    is_numbered = bool(tag) if rule == "given" else rule not in (None, "record")
+    return is_numbered and not counts_epochs

@@ -31,6 +31,14 @@ def take(columns: Columns, rows: Array | slice) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
+def joined(parts: list[Columns]) -> Columns:
+    """One after another. The list is emptied, so that a column's pieces are freed as it is made."""
+    own, parts[:] = [dict(part) for part in parts], []
+    if len(own) == 1:
+        return own[0]
+    return {name: np.concatenate([part.pop(name) for part in own]) for name in list(own[0])}
+
+
 def grown(values: Array, size: int, filler: int = 0) -> Array:
     """The same values, with room for `size` of them."""
     if size <= len(values):

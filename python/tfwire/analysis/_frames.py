@@ -11,7 +11,7 @@ from tfwire._containers.pieces import warn
 from tfwire._engine.step_groups import Group
 from tfwire._formats.clock import DAY_NS, LATEST_NS, LONGEST_NS
 from tfwire._schema.columns import NULL, Selections
-from tfwire.analysis._arrays import Array, ById, Columns, np, take
+from tfwire.analysis._arrays import Array, ById, Columns, joined, np, take
 from tfwire.analysis._selection import Input, unsound_warning
 from tfwire.analysis._series import Steps
 
@@ -52,12 +52,6 @@ class Reducer(Protocol):
     @property
     def columns(self) -> Selections: ...
     def add(self, frame: Frame) -> None: ...
-
-
-def _concatenated(parts: list[Columns]) -> Columns:
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Reader:
@@ -153,7 +147,7 @@ class Reader:
         return rows
 
     def _frame(self, groups: list[dict[str, Columns]]) -> Frame:
-        tables = {table: _concatenated([g[table] for g in groups]) for table in groups[0]}
+        tables = {table: joined([g[table] for g in groups]) for table in groups[0]}
         groups.clear()
         steps = tables.pop("steps")
         outside = steps["step"] == NULL
@@ -187,8 +181,7 @@ class Reader:
         if self.off_clock_rows and not self._is_quiet:
             reason = "their durations count, but not toward wall time"
             warn(UserWarning(f"{self.off_clock_rows} rows are on another clock: {reason}"))
-        self.steps = Steps(_concatenated(self._seen), self.names)
-        self._seen = []
+        self.steps = Steps(joined(self._seen), self.names)
 
     def reduce(self, *reducers: Reducer) -> None:
         """Shows every frame to each."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tfwire.analysis._notebook import Shown
+
 FindingKind = Literal[
     "input", "host", "compile", "straggler", "hot_op", "copy", "collective", "launch", "imbalance"
 ]
@@ -131,8 +133,8 @@ class TopEntry:
     backward_ns: int | None = _added(None)
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Shown):
     """Duplicates count in `rows` and nowhere else.
 
     `time_ns` is the summed duration of each kind. `dispatch_ns` is the part of `time_ns["op"]`
@@ -185,8 +187,8 @@ class AllocatorPeak:
     other_steps_bytes: int | None = _added(None)
 
 
-@dataclass(frozen=True)
-class Memory:
+@dataclass(frozen=True, repr=False)
+class Memory(Shown):
     """The peaks, highest first. `note` says what they cover, or why there are none."""
 
     allocators: list[AllocatorPeak]
@@ -226,8 +228,8 @@ class Repeat:
     running_ns: int
 
 
-@dataclass(frozen=True)
-class CriticalPath:
+@dataclass(frozen=True, repr=False)
+class CriticalPath(Shown):
     """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`.
 
     Of `repeats`, the longest comes first.

@@ -46,6 +46,7 @@ class Steps:
         self.source, self.record, self.number = (columns[n] for n in ("source", "record", "step"))
         self.tag, self.run, self.rule = (columns[name] for name in ("tag", "run", "rule"))
         self.start, self.wall = columns["start_ns"], columns["wall_ns"]
+        self.rows = columns["rows"]
         self.count = int((self.number != NULL).sum())
 
     def __len__(self) -> int:

@@ -1,14 +1,18 @@
-"""Step times, stragglers, time per kind, load per device, and top ops."""
+"""Findings, step times, stragglers, time per kind, load per device, and top ops."""
 
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 from typing import ClassVar, Unpack, get_args
 
 from tfwire._containers.options import one_of
 from tfwire._schema.columns import Selections
 from tfwire._sources.kinds import SourceLike
+from tfwire.analysis._appended import Appended
 from tfwire.analysis._arrays import np, sums, tidy
+from tfwire.analysis._findings.diagnosis import Diagnosis
+from tfwire.analysis._findings.ledger import Ledger
 from tfwire.analysis._frames import KINDS, Frame, Reader, Reducer
 from tfwire.analysis._loads import Loads
 from tfwire.analysis._results import Period, SeriesTimes, StepTimes, Summary
@@ -28,7 +32,8 @@ def series_times(steps: Steps, series: Series) -> SeriesTimes:
         times = StepTimes(median, p95, int(walls.max()), mean)
     if len(series.periods):
         period = Period(*(tidy(round(f(series.periods), 3)) for f in (np.median, np.mean)))
-    return SeriesTimes(series.run, series.tag, len(series.at), times, period)
+    rule = steps.names[int(steps.rule[series.at[0]])]
+    return SeriesTimes(series.run, series.tag, len(series.at), times, period, rule=rule)
 
 
 class _KindTimes:
@@ -50,12 +55,21 @@ class Summarizer:
         self._reader, self._kinds, self._loads = reader, _KindTimes(), Loads(reader)
         self._stragglers, self._top = Stragglers(reader), Top(reader, by, depth)
         self.reducers: list[Reducer] = [self._kinds, self._loads, self._stragglers, self._top]
+        # Where rows are left out, their time would seem idle.
+        is_whole = not reader.input.filters.keys() & {"device", "name"}
+        self._ledger = Ledger(reader) if is_whole else None
+        self.reducers += [Appended(reader), self._ledger] if self._ledger else []
 
     def result(self, top: int) -> Summary:
         reader, times = self._reader, self._kinds.totals.copy()
         if "dispatch" in times:
             times["op"] += times.pop("dispatch")
         series = [series_times(reader.steps, each) for each in reader.steps.series]
+        findings = []
+        if self._ledger:
+            diagnosis = Diagnosis(reader, self._ledger, self._stragglers)
+            series = [replace(s, breakdown=diagnosis.breakdown(at)) for at, s in enumerate(series)]
+            findings = diagnosis.findings()
         return Summary(
             reader.steps.count,
             reader.rows,
@@ -68,6 +82,7 @@ class Summarizer:
             top=self._top.entries(top),
             period_ns=series[0].period_ns if series else Period(None, None),
             series=series,
+            findings=findings,
         )
 
 
@@ -79,7 +94,7 @@ def summary(
     top: int = 10,
     **selection: Unpack[Selection],
 ) -> Summary:
-    """Says how long steps took, and where the time went.
+    """Says why steps are slow, how long they took, and where the time went.
 
     `by` says what the `top` entries are: op types, graph nodes, name scopes of `depth` parts,
     kernels, source lines, categories or modules.
