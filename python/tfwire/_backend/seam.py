@@ -158,6 +158,9 @@ class Walk(Protocol):
     """Each item is a bounded batch of each wanted table that has more rows."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]: ...
+    def is_sound(self) -> bool:
+        """After the first item, whether all that was deferred has proved valid."""
+
     def times(self) -> Times:
         """After the last item of a walk that `is_timed`."""
 
@@ -198,7 +201,8 @@ class Traces(Protocol):
 class StepStatsPrimitives(Protocol):
     """The StepStats format."""
 
-    def unpack(self, block: Records, threads: int) -> Traces: ...
+    def unpack(self, block: Records, threads: int, defers: bool = False) -> Traces:
+        """With `defers`, the devices may be left for a walk to validate as it reads them."""
 
 
 class ParquetEncoder(Protocol):

@@ -68,7 +68,8 @@ def _damage(block: Block, fault: Fault) -> Damage:
     return Damage(kind(reason, block.source, block.record, block.offset), fault.after - at)
 
 
-def _numbered(block: Block, traces: Traces) -> GoodRecords:
+def numbered(block: Block, traces: Traces) -> GoodRecords:
+    """Gives each trace that was unpacked from a block its step."""
     span = slice(block.start, traces.end)
     if known := block.label:
         origin = Origin(block.source, block.run, block.record, [known.step])
@@ -91,7 +92,7 @@ def validate(block: Block, threads: int = 1) -> Iterator[GoodRecords | Damage]:
     """A record that holds a bad message is lost alone."""
     while block.records:
         traces = primitives.unpack(block, threads)
-        yield _numbered(block, traces)
+        yield numbered(block, traces)
         if not (fault := traces.fault):
             return
         block = _after(block, traces.end, traces.count)

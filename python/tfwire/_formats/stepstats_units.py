@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, Loss
 from tfwire._formats import clock
-from tfwire._formats.stepstats import GoodRecords, validate
+from tfwire._formats.stepstats import GoodRecords, numbered, validate
 from tfwire._formats.units import Batch, Unit
 from tfwire._schema.columns import Request
 
 # From this size, the threads share a block by node range.
 SHARED_BYTES = 8 << 20
 _PART_BYTES = 2 << 20
+_ONE_PASS_BYTES = 4 << 20
 _CLOCK_COLUMNS = {"nodes": ("start_ns", "duration_ns", "kind")}
 
 
@@ -64,16 +65,29 @@ def _steps(good: GoodRecords, times: Any, request: Request) -> Batch:
     return Batch("steps", primitives.make_batch(request, "steps", columns))
 
 
-def _walk(good: GoodRecords, request: Request, part: Any = None) -> Iterator[Batch]:
+def _walk(
+    good: GoodRecords, request: Request, part: Any = None
+) -> Generator[Batch, None, bool]:
+    """False, with nothing given, if the traces' validation was deferred and did not succeed."""
     is_timed = part is None and "steps" in request.fields
     walk = good.traces.walk(request, good.origin, part, is_timed)
-    for batches in walk:
+    first = list(islice(walk, 1))
+    if not walk.is_sound():
+        return False
+    for batches in chain(first, walk):
         yield from (Batch(table, rows) for table, rows in batches.items())
     if is_timed and len(good.traces):
         yield _steps(good, walk.times(), request)
+    return True
 
 
 def _decode(block: Block, request: Request) -> Iterator[Batch | Loss]:
+    # Validating while filling saves a pass. It takes a block whose rows fit one batch, so that
+    # none is given before all are known to be good.
+    if block.end - block.start <= _ONE_PASS_BYTES:
+        traces = primitives.unpack(block, 1, defers=True)
+        if not traces.fault and (yield from _walk(numbered(block, traces), request)):
+            return
     for found in validate(block):
         yield from [found] if isinstance(found, Damage) else _walk(found, request)
 

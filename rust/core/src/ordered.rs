@@ -68,6 +68,25 @@ fn index<L: Layout>(mut span: Span<'_>, slots: &mut [Slot]) {
     }
 }
 
+/// Validates a message and finds its fields, in one pass.
+#[inline(always)]
+pub(crate) fn check<L: Layout>(
+    mut span: Span<'_>,
+    depth: u32,
+    slots: &mut [Slot],
+) -> Result<(), Fault> {
+    if let Some(cursor) = Cursor::new(span) {
+        let mut checker = Checker { indexer: Indexer { cursor, slots }, depth };
+        L::walk(&mut checker)?;
+        span.start = checker.indexer.cursor.0.start;
+    }
+    if span.start < span.end {
+        validate_fields(L::message_type(), span, depth)?;
+        index_fields(L::message_type(), span, slots);
+    }
+    Ok(())
+}
+
 /// What is left of a message. Invariant: `start <= end` and `end + SLACK <= buffer.len()`.
 #[derive(Clone, Copy)]
 struct Cursor<'a>(Span<'a>);
@@ -256,6 +275,47 @@ impl Visitor for Indexer<'_, '_> {
             while let Some(field) = self.cursor.delimited::<TAG>() {
                 slot.count += 1;
                 self.cursor.0.start = field.end;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Checker<'a, 's> {
+    indexer: Indexer<'a, 's>,
+    depth: u32,
+}
+
+impl Visitor for Checker<'_, '_> {
+    type Error = Fault;
+
+    #[inline(always)]
+    fn varint<const TAG: u16, const LONG: bool>(&mut self, slot: usize) {
+        self.indexer.varint::<TAG, LONG>(slot);
+    }
+
+    #[inline(always)]
+    fn string<const TAG: u16>(&mut self, slot: usize) {
+        let cursor = self.indexer.cursor;
+        self.indexer.record(slot, cursor.delimited::<TAG>().filter(|field| cursor.is_text(field)));
+    }
+
+    #[inline(always)]
+    fn message<const TAG: u16, const REPEATED: bool, L: Layout>(
+        &mut self,
+        slot: usize,
+    ) -> Result<(), Fault> {
+        let Indexer { cursor, slots } = &mut self.indexer;
+        while let Some(field) = cursor.delimited::<TAG>()
+            && self.depth < MAX_DEPTH
+            && let Some(slot) = slots.get_mut(slot)
+        {
+            let inner = Cursor(cursor.0.part(field.payload, field.end));
+            Validator { cursor: inner, depth: self.depth + 1 }.finish::<L>(field.end)?;
+            slot.at = if slot.count == 0 { field.value as u32 } else { slot.at };
+            (slot.count, cursor.0.start) = (slot.count + 1, field.end);
+            if !REPEATED {
+                break;
             }
         }
         Ok(())

@@ -28,6 +28,23 @@ pub fn validate_on(threads: usize, message: &MessageType, span: Span<'_>) -> Res
     validate(message, span)
 }
 
+/// As [`validate`], but for the messages of type `left` that lie in field 1, however deep.
+pub(crate) fn validate_around(
+    left: &MessageType,
+    (message, span, depth): Piece<'_>,
+) -> Result<(), Fault> {
+    span.fields(depth).try_for_each(|raw| {
+        let raw = raw?;
+        match message.field(raw.number, raw.wire_type).map(|field| (field.number, field.kind)) {
+            Some((1, Kind::Message(child))) if child.id == left.id => Ok(()),
+            Some((1, Kind::Message(child))) => {
+                validate_around(left, (child, raw.payload, depth + 1))
+            }
+            _ => validate_fields(message, span.part(raw.tag_at, raw.payload.end), depth),
+        }
+    })
+}
+
 fn cut<'a>((message, span, depth): Piece<'a>, pieces: &mut Vec<Piece<'a>>) -> Result<(), Fault> {
     let mut start = span.start;
     for raw in span.fields(depth) {

@@ -75,7 +75,7 @@ impl Slot {
     /// The payload of a string, or of a message's first occurrence; empty if absent.
     #[inline(always)]
     pub fn payload(self, span: Span<'_>) -> Span<'_> {
-        match wire::varint(span.buffer, self.at as usize) {
+        match wire::length(span.buffer, self.at as usize) {
             Ok((length, start)) if self.count > 0 => {
                 span.part(start, start.saturating_add(length as usize))
             }
@@ -145,6 +145,7 @@ fn next_occurrence(rest: Span<'_>, number: u32) -> usize {
 }
 
 /// One level of a validated message with `N` fields, read by slot number.
+#[derive(Clone, Copy)]
 pub struct View<'a, const N: usize> {
     message: &'static MessageType,
     span: Span<'a>,
@@ -160,6 +161,13 @@ impl<'a, const N: usize> View<'a, N> {
         view
     }
 
+    /// Turns this into a view of another message of its type, whose fields `find` indexes.
+    #[inline(always)]
+    pub(crate) fn refill<T>(&mut self, span: Span<'a>, find: impl FnOnce(&mut [Slot]) -> T) -> T {
+        (self.span, self.slots) = (span, [Slot::default(); N]);
+        find(&mut self.slots)
+    }
+
     /// Where a field stands.
     #[inline(always)]
     pub fn slot(&self, slot: usize) -> Slot {
@@ -170,6 +178,14 @@ impl<'a, const N: usize> View<'a, N> {
     #[inline(always)]
     pub fn int(&self, slot: usize) -> i64 {
         self.slots[slot].number(self.span, WireType::Varint) as i64
+    }
+
+    /// Whether that is zero. The first byte of a long number nearly always tells.
+    #[inline(always)]
+    pub fn is_zero(&self, slot: usize) -> bool {
+        let Slot { at, count } = self.slots[slot];
+        let low = self.span.buffer.get(at as usize).map_or(0, |byte| byte & 0x7f);
+        count == 0 || low == 0 && self.int(slot) == 0
     }
 
     /// A single string or bytes field.

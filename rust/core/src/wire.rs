@@ -122,16 +122,39 @@ fn long_varint(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
         if stops != 0 {
             return Ok((value, at + stops.trailing_zeros() as usize / 8 + 1));
         }
+        if let Some(&last @ ..0x80) = rest.get(8) {
+            // An epoch time in nanoseconds.
+            return Ok((value | u64::from(last) << 56, at + 9));
+        }
         used = 8;
     }
+    last_bytes(rest, value, used).map(|(value, size)| (value, at + size))
+}
+
+#[inline(never)]
+fn last_bytes(rest: &[u8], mut value: u64, used: usize) -> Result<(u64, usize), Flaw> {
     for index in used..MAX_VARINT_BYTES {
         let byte = *rest.get(index).ok_or(Flaw::Cut)?;
         value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
-            return Ok((value, at + index + 1));
+            return Ok((value, index + 1));
         }
     }
     Err(Flaw::LongVarint)
+}
+
+/// As [`varint`], for a length, which nearly always has one byte or two. Which of them is hard to
+/// predict, so there is no branch on it.
+#[inline(always)]
+pub fn length(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
+    match bytes.get(at..at.wrapping_add(2)) {
+        Some(&[low, high]) if low & high < 0x80 => {
+            let more = u64::from(low >> 7);
+            Ok((u64::from(low & 0x7f) | ((u64::from(high) << 7) * more), at + 1 + more as usize))
+        }
+        _ => last_bytes(bytes.get(at..).unwrap_or_default(), 0, 0)
+            .map(|(value, size)| (value, at + size)),
+    }
 }
 
 /// Decodes a tag or a length.

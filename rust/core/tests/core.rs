@@ -5,7 +5,7 @@ mod checks;
 use prost::Message;
 use std::{fs, path::PathBuf};
 use tfwire_core::dumps::{parse_json, parse_text};
-use tfwire_core::envelope::{Envelope, unpack};
+use tfwire_core::envelope::{Envelope, Rigor, unpack};
 use tfwire_core::framing::{Framing, Run, Stop};
 use tfwire_core::schema::types;
 use tfwire_core::{proto, validate::validate, wire::Span};
@@ -51,7 +51,9 @@ fn wire_cases_get_the_official_verdict() {
 fn events_that_prost_alone_refuses_are_unpacked() {
     let valid_events = wire_cases().into_iter().filter(|case| case.1 == "Event" && case.3);
     let refused = valid_events.filter(|case| proto::Event::decode(&case.2[..]).is_err());
-    let unpacked = |bytes: &[u8]| unpack(Span::new(bytes), 1, Framing::Whole, Envelope::Event, 1);
+    let unpacked = |bytes: &[u8]| {
+        unpack(Span::new(bytes), 1, Framing::Whole, Envelope::Event, Rigor::Whole(1))
+    };
     assert_eq!(refused.map(|case| unpacked(&case.2).count).collect::<Vec<_>>(), [1; 3]);
 
     // A step with a bit past the 64th, and a tagged RunMetadata with an empty StepStats.

@@ -5,12 +5,14 @@ use crate::messages::{span_of, view};
 use crate::objects::Registry;
 use crate::records::framing_named;
 use crate::{run_detached, to_bytes};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBytes, PyDict};
 use std::ops::Range;
 use std::sync::OnceLock;
-use tfwire_core::envelope::{self, Envelope, Stats};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tfwire_core::envelope::{self, Envelope, Rigor, Stats};
 use tfwire_core::schema::types::STEP_STATS;
 use tfwire_core::stepstats::{self, Plan};
 
@@ -60,20 +62,24 @@ pub struct Times {
 pub struct Traces {
     data: Py<PyBytes>,
     found: envelope::Unpacked,
+    /// Until a walk has validated all that was left to it.
+    is_deferred: AtomicBool,
     plan: OnceLock<Plan>,
 }
 
 #[pyfunction]
-pub fn unpack(block: Records<'_>, threads: usize) -> PyResult<Traces> {
+#[pyo3(signature = (block, threads, defers=false))]
+pub fn unpack(block: Records<'_>, threads: usize, defers: bool) -> PyResult<Traces> {
     let Records { data, start, end, records, framing, message, guess } = block;
     let (framing, span) = (framing_named(&framing)?, span_of(&data)?.part(start, end));
     let kind = match &*message {
         "Event" => Envelope::Event,
         _ => Envelope::Bare { run_metadata: message == "RunMetadata", guess },
     };
-    let unpack = || envelope::unpack(span, records, framing, kind, threads);
+    let rigor = if defers { Rigor::Deferred } else { Rigor::Whole(threads) };
+    let unpack = || envelope::unpack(span, records, framing, kind, rigor);
     let found = run_detached(data.py(), span.bytes().len(), unpack);
-    Ok(Traces { data: data.unbind(), found, plan: OnceLock::new() })
+    Ok(Traces { data: data.unbind(), found, is_deferred: defers.into(), plan: OnceLock::new() })
 }
 
 impl Traces {
@@ -122,6 +128,9 @@ impl Traces {
     }
 
     fn messages<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        if self.is_deferred.load(Relaxed) {
+            return Err(PyValueError::new_err("these traces are not validated"));
+        }
         let (class, data) = (Registry::get()?.class(STEP_STATS.id)?, self.data.bind(py));
         let views = self.found.traces.iter().map(|trace| match &trace.stats {
             Stats::Borrowed(range) if range.len() >= data.as_bytes().len() / 2 => {
@@ -184,12 +193,23 @@ impl Walk {
             let (found, plan) = (&traces.found.traces[..], traces.plan(buffer));
             let walk = inner.get_or_insert_with(|| {
                 let timed = if *is_timed { found.len() } else { 0 };
-                stepstats::Walk::new(part.clone().unwrap_or(plan.whole()), timed)
+                stepstats::Walk::new(
+                    part.clone().unwrap_or(plan.whole()),
+                    timed,
+                    traces.is_deferred.load(Relaxed),
+                )
             });
             let batches = walk.advance((buffer, found, plan), origin, &request.fields)?;
-            Some(request.finish(batches.into_filled()))
+            if walk.is_sound() && part.is_none() {
+                traces.is_deferred.store(false, Relaxed);
+            }
+            walk.is_sound().then(|| request.finish(batches.into_filled()))
         });
         finished.map(|finished| finished?.into_dict(py)).transpose()
+    }
+
+    fn is_sound(&self) -> bool {
+        self.inner.as_ref().is_some_and(stepstats::Walk::is_sound)
     }
 
     fn times(&self) -> Times {

@@ -103,6 +103,9 @@ class _Walk:
         columns = zip(_SHARED + rows.TABLES[table][1], zip(*own, strict=True), strict=True)
         return make_batch(self._request, table, {name: list(values) for name, values in columns})
 
+    def is_sound(self) -> bool:
+        return True
+
     def times(self) -> _Times:
         return self._times
 
@@ -145,5 +148,5 @@ class _Traces:
         return _Walk(self._traces, request, origin, is_timed)
 
 
-def unpack(block: Records, threads: int) -> _Traces:
+def unpack(block: Records, threads: int, defers: bool = False) -> _Traces:
     return _Traces(block)

@@ -73,8 +73,21 @@ impl Batch {
     /// Moves on to the next row.
     #[inline]
     pub fn end_row(&mut self) {
-        self.rows += 1;
-        self.text_bytes += self.run.1;
+        self.end_rows(1);
+    }
+
+    /// Moves past rows that were offered a column at a time.
+    #[inline]
+    pub fn end_rows(&mut self, count: usize) {
+        self.rows += count;
+        self.text_bytes += count * self.run.1;
+    }
+
+    /// How many more rows of the present run fit, but for their own text.
+    #[inline]
+    pub fn room(&self) -> usize {
+        let by_text = MAX_TEXT_BYTES.saturating_sub(self.text_bytes).div_ceil(self.run.1.max(1));
+        MAX_ROWS.saturating_sub(self.rows).min(by_text)
     }
 
     /// Begins rows that share some values, which are quicker to write all at once.
@@ -190,20 +203,27 @@ impl Batch {
         }
     }
 
-    /// Ends this many rows at once, for columns that are given whole.
-    pub fn end_rows(&mut self, count: usize) {
-        self.rows += count;
+    /// A column that is about to take `count` more values, however many rows have been ended.
+    #[inline(always)]
+    fn open_rows(&mut self, column: Column, kind: Type, count: usize) -> &mut Values {
+        // A column that is given whole needs no guess at its size.
+        let expected_rows = if count < self.expected_rows { self.expected_rows } else { 0 };
+        let values = &mut self.columns[column as usize];
+        if values.rows.is_none() {
+            values.pad(0, kind, expected_rows);
+        }
+        values
     }
 
-    /// Gives a column of integers whole, from the first row.
+    /// Offers an integer for each of a column's next rows.
     #[inline(always)]
     pub fn all_ints(&mut self, column: Column, all: impl Iterator<Item = Option<i64>>) {
         if self.wants(column) {
-            self.columns[column as usize].set_ints(all);
+            self.open_rows(column, Type::Int64, all.size_hint().0).extend_ints(all);
         }
     }
 
-    /// Gives a column of UTF-8 text whole, from the first row.
+    /// Offers UTF-8 text for each of a column's next rows.
     #[inline(always)]
     pub fn all_texts<'a>(
         &mut self,
@@ -211,7 +231,11 @@ impl Batch {
         all: impl Iterator<Item = Option<&'a [u8]>> + Clone,
     ) {
         if self.wants(column) {
-            self.is_oversized |= !self.columns[column as usize].set_texts(all, MAX_VALUE_BYTES);
+            let values = self.open_rows(column, Type::Text, all.size_hint().0);
+            match values.extend_texts(all, MAX_VALUE_BYTES + MAX_TEXT_BYTES) {
+                Some(size) => self.text_bytes += size,
+                None => self.is_oversized = true,
+            }
         }
     }
 

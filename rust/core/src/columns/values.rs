@@ -62,41 +62,41 @@ impl Values {
         }
     }
 
-    /// Takes every row's value at once.
+    /// Takes the values of the next rows.
     #[inline(always)]
-    pub fn set_ints(&mut self, all: impl Iterator<Item = Option<i64>>) {
-        let Self { numbers, nulls, .. } = self;
-        numbers.extend(all.enumerate().map(|(row, value)| {
+    pub fn extend_ints(&mut self, all: impl Iterator<Item = Option<i64>>) {
+        let (first, Self { numbers, nulls, .. }) = (self.numbers.len(), &mut *self);
+        numbers.extend(all.enumerate().map(|(index, value)| {
             value.unwrap_or_else(|| {
-                Self::add_null(nulls, row);
+                Self::add_null(nulls, first + index);
                 0
             })
         }));
         self.rows = Some(self.numbers.len());
     }
 
-    /// The same for text. False if there is more than `limit` bytes of it.
+    /// The same for text. It gives their size, unless the column would pass `limit` bytes.
     #[inline(always)]
-    pub fn set_texts<'a>(
+    pub fn extend_texts<'a>(
         &mut self,
         all: impl Iterator<Item = Option<&'a [u8]>> + Clone,
         limit: usize,
-    ) -> bool {
-        let (Self { ends, nulls, bytes, .. }, mut end) = (&mut *self, 0);
-        ends.push(0);
-        ends.extend(all.clone().enumerate().map(|(row, text)| {
+    ) -> Option<usize> {
+        let Self { ends, nulls, bytes, .. } = self;
+        let (first, start, mut end) = (ends.len() - 1, bytes.len(), bytes.len());
+        ends.extend(all.clone().enumerate().map(|(index, text)| {
             match text {
                 Some(text) => end += text.len(),
-                None => Self::add_null(nulls, row),
+                None => Self::add_null(nulls, first + index),
             }
             end as i32
         }));
-        if end <= limit {
-            bytes.reserve_exact(end);
+        self.rows = Some(ends.len() - 1);
+        (end <= limit).then(|| {
+            bytes.reserve(end - start);
             all.flatten().for_each(|text| bytes.extend_from_slice(text));
-        }
-        self.rows = Some(self.ends.len() - 1);
-        end <= limit
+            end - start
+        })
     }
 
     /// Appends a text `count` times, which is at least once.

@@ -3,8 +3,9 @@
 mod slim;
 
 use crate::framing::Framing;
+use crate::schema::MessageType;
 use crate::schema::types::{DEVICE_STEP_STATS, EVENT, RUN_METADATA, STEP_STATS};
-use crate::validate::{validate, validate_on};
+use crate::validate::{validate, validate_around, validate_on};
 use crate::wire::{self, Fault, Span, WireType};
 use std::ops::Range;
 
@@ -21,6 +22,24 @@ pub enum Envelope {
     /// the other of the two is read as such.
     #[allow(missing_docs)]
     Bare { run_metadata: bool, guess: bool },
+}
+
+/// How much of a trace is validated as it is unpacked.
+#[derive(Clone, Copy)]
+pub enum Rigor {
+    /// All of it. A huge one is shared among this many threads.
+    Whole(usize),
+    /// All but its devices, which a walk must then check as it reads them.
+    Deferred,
+}
+
+impl Rigor {
+    fn validate(self, message: &MessageType, span: Span<'_>) -> Result<(), Fault> {
+        match self {
+            Self::Whole(threads) => validate_on(threads, message, span),
+            Self::Deferred => validate_around(&DEVICE_STEP_STATS, (message, span, 0)),
+        }
+    }
 }
 
 /// The bytes of a validated StepStats.
@@ -80,21 +99,20 @@ pub struct Unpacked {
     pub fault: Option<(Fault, usize)>,
 }
 
-/// Validates the traces in `count` records that [`Framing::run`] has checked. A huge one is
-/// shared among `threads`.
+/// Validates the traces in `count` records that [`Framing::run`] has checked.
 pub fn unpack(
     records: Span<'_>,
     count: usize,
     framing: Framing,
     kind: Envelope,
-    threads: usize,
+    rigor: Rigor,
 ) -> Unpacked {
     let mut out = Unpacked { end: records.start, ..Unpacked::default() };
     while out.count < count
         && let Some((payload, next)) = framing.payload(records.part(out.end, records.end))
     {
         let before = (out.traces.len(), out.untimed);
-        if let Err(fault) = out.record(records.part(payload.start, payload.end), kind, threads) {
+        if let Err(fault) = out.record(records.part(payload.start, payload.end), kind, rigor) {
             out.traces.truncate(before.0);
             (out.untimed, out.fault) = (before.1, Some((fault, next)));
             break;
@@ -105,14 +123,14 @@ pub fn unpack(
 }
 
 impl Unpacked {
-    fn record(&mut self, payload: Span<'_>, kind: Envelope, threads: usize) -> Result<(), Fault> {
+    fn record(&mut self, payload: Span<'_>, kind: Envelope, rigor: Rigor) -> Result<(), Fault> {
         let Envelope::Bare { run_metadata, guess } = kind else {
-            return self.event(payload, threads);
+            return self.event(payload, rigor);
         };
         if guess.then(|| is_run_metadata(payload)).flatten().unwrap_or(run_metadata) {
-            return self.run_metadata(payload, None, threads);
+            return self.run_metadata(payload, None, rigor);
         }
-        validate_on(threads, &STEP_STATS, payload)?;
+        rigor.validate(&STEP_STATS, payload)?;
         let stats = Stats::Borrowed(payload.start..payload.end);
         self.traces.push(Trace { record: self.count, stats, label: None });
         Ok(())
@@ -122,9 +140,9 @@ impl Unpacked {
         &mut self,
         span: Span<'_>,
         label: Option<Label>,
-        threads: usize,
+        rigor: Rigor,
     ) -> Result<(), Fault> {
-        validate_on(threads, &RUN_METADATA, span)?;
+        rigor.validate(&RUN_METADATA, span)?;
         let metadata = slim::decode::<slim::RunMetadata>(span)?;
         let stats = match &metadata.step_stats[..] {
             [] => {
@@ -142,7 +160,7 @@ impl Unpacked {
     }
 
     /// Only the way to a trace is decoded: graphs, images and histograms are hopped over.
-    fn event(&mut self, span: Span<'_>, threads: usize) -> Result<(), Fault> {
+    fn event(&mut self, span: Span<'_>, rigor: Rigor) -> Result<(), Fault> {
         if is_plainly_no_trace(span) {
             return Ok(());
         }
@@ -162,7 +180,7 @@ impl Unpacked {
             let text =
                 str::from_utf8(tag.bytes()).map_err(|_| wire::Flaw::BadUtf8.at(tag.start))?;
             let label = Label { step: event.step, wall_time: event.wall_time, tag: text.into() };
-            self.run_metadata(trace, Some(label), threads)?;
+            self.run_metadata(trace, Some(label), rigor)?;
         }
         Ok(())
     }

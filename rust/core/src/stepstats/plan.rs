@@ -3,12 +3,15 @@
 use super::devices::{Device, describe};
 use crate::envelope::Trace;
 use crate::schema::types::{DEVICE_STEP_STATS, STEP_STATS, device_step_stats, step_stats};
+use crate::validate::validate_fields;
 use crate::view::{Slot, View};
-use crate::wire::{Span, WireType};
+use crate::wire::{self, RawField, Span, WireType};
 use std::ops::Range;
 
 pub(super) const NODES: u32 = DEVICE_STEP_STATS.fields[device_step_stats::NODE_STATS].number;
 const NAME: u32 = DEVICE_STEP_STATS.fields[device_step_stats::DEVICE].number;
+/// How deep a device lies in a RunMetadata. In a bare StepStats this errs toward refusing.
+pub(super) const DEVICE_DEPTH: u32 = 2;
 /// A device's nodes are cut about this often, so that threads can share a huge step.
 const PART_BYTES: usize = 2 << 20;
 
@@ -27,6 +30,8 @@ pub(super) struct Segment {
 /// The segments of some traces, in order.
 pub struct Plan {
     pub(super) segments: Vec<Segment>,
+    /// Whether the devices are valid, but for their nodes.
+    pub(super) is_valid: bool,
 }
 
 impl Segment {
@@ -35,10 +40,28 @@ impl Segment {
     }
 }
 
+/// The field at `at`, if it is a node of an ordinary size. This is the whole cost of a plan.
+#[inline(always)]
+fn node_at(entry: Span<'_>, at: usize) -> Option<RawField<'_>> {
+    let (wire_type, value_at) = (WireType::LengthDelimited, at + 1);
+    (u32::from(*entry.buffer.get(at)?) == NODES << 3 | wire_type as u32).then_some(())?;
+    let (size, start) =
+        wire::length(entry.buffer, value_at).ok().filter(|found| found.1 <= at + 3)?;
+    let payload = entry.part(start, start + size as usize);
+    (payload.end <= entry.end).then_some(RawField {
+        number: NODES,
+        wire_type,
+        tag_at: at,
+        value_at,
+        payload,
+    })
+}
+
 impl Plan {
     /// The traces are those that were unpacked from `buffer`.
     pub fn new(buffer: &[u8], traces: &[Trace]) -> Self {
-        let (mut plan, mut row) = (Self { segments: Vec::with_capacity(traces.len()) }, 0);
+        let (mut plan, mut row) =
+            (Self { segments: Vec::with_capacity(traces.len()), is_valid: true }, 0);
         let (mut names, mut known_names, mut known) = (Vec::new(), Vec::new(), Vec::new());
         for (index, trace) in traces.iter().enumerate() {
             // The traces of one event share a numbering, so that `record` and `row` stay a key.
@@ -69,19 +92,30 @@ impl Plan {
             self.segments.push(Segment { trace, name: 0..0, device, nodes, end, row: *row });
             *row += i64::from(nodes.count);
         };
-        for field in entry.fields(0).map_while(Result::ok) {
-            match (field.number, field.wire_type) {
-                (NAME, WireType::LengthDelimited) => name = field.payload.start..field.payload.end,
-                (NODES, WireType::LengthDelimited) => {
-                    field.payload.prefetch();
-                    nodes.at = if nodes.count == 0 { field.value_at as u32 } else { nodes.at };
-                    (nodes.count, end) = (nodes.count + 1, field.payload.end);
-                    if end - nodes.at as usize >= PART_BYTES {
-                        cut(std::mem::take(&mut nodes), end);
-                    }
+        let mut at = entry.start;
+        while at < entry.end {
+            let Some(field) =
+                node_at(entry, at).or_else(|| entry.part(at, entry.end).fields(0).next()?.ok())
+            else {
+                self.is_valid = false;
+                break;
+            };
+            let is_delimited = field.wire_type == WireType::LengthDelimited;
+            at = field.payload.end;
+            if field.number == NODES && is_delimited {
+                field.payload.prefetch();
+                nodes.at = if nodes.count == 0 { field.value_at as u32 } else { nodes.at };
+                (nodes.count, end) = (nodes.count + 1, at);
+                if end - nodes.at as usize >= PART_BYTES {
+                    cut(std::mem::take(&mut nodes), end);
                 }
-                _ => {}
+                continue;
             }
+            if field.number == NAME && is_delimited {
+                name = field.payload.start..at;
+            }
+            let whole = entry.part(field.tag_at, at);
+            self.is_valid &= validate_fields(&DEVICE_STEP_STATS, whole, DEVICE_DEPTH).is_ok();
         }
         if nodes.count > 0 {
             cut(nodes, end);

@@ -21,6 +21,7 @@ type Buffer<'a> = View<'a, { buffer::SLOTS }>;
 type Used<'a> = View<'a, { used::SLOTS }>;
 
 /// Where a node stands.
+#[derive(Clone, Copy)]
 pub(super) struct Place {
     pub device: Device,
     pub row: i64,
@@ -38,7 +39,6 @@ pub(super) fn append(
     let mut rows = Rows { batch, place, node };
     let memory = || node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
     match table {
-        Table::Nodes => skip > 0 || rows.append(|batch| node_row(batch, place, node)),
         Table::Outputs => (node.each(node::OUTPUT).skip(skip))
             .all(|span| rows.append(|batch| output_row(batch, span))),
         Table::Memory => {
@@ -54,7 +54,7 @@ pub(super) fn append(
                     .all(|span| rows.append(|batch| allocation_row(batch, name, span)))
             })
         }
-        Table::Steps | Table::Stats => true,
+        Table::Nodes | Table::Steps | Table::Stats => true,
     }
 }
 
@@ -90,63 +90,113 @@ fn requested_bytes(span: Span) -> i64 {
     })
 }
 
-/// A time in nanoseconds. Rows with and without them share a step, so each picks its own unit.
 #[inline(always)]
-fn nanoseconds(node: &Node, has_nanos: bool, micros: usize, nanos: usize) -> Option<i64> {
-    if has_nanos { Some(node.int(nanos)) } else { node.int(micros).checked_mul(1000) }
+fn has_nanos(node: &Node) -> bool {
+    !node.is_zero(node::ALL_START_NANOS)
+}
+
+/// Rows with and without nanoseconds share a step, so each picks its own unit.
+#[inline(always)]
+fn nanoseconds(node: &Node, micros: usize, nanos: usize) -> Option<i64> {
+    if has_nanos(node) { Some(node.int(nanos)) } else { node.int(micros).checked_mul(1000) }
 }
 
 #[inline(always)]
-pub(super) fn start_and_duration(node: &Node) -> (Option<i64>, Option<i64>) {
-    let nanos = node.int(node::ALL_START_NANOS);
-    let start =
-        if nanos != 0 { Some(nanos) } else { node.int(node::ALL_START_MICROS).checked_mul(1000) };
-    (start, nanoseconds(node, nanos != 0, node::ALL_END_REL_MICROS, node::ALL_END_REL_NANOS))
+pub(super) fn start(node: &Node) -> Option<i64> {
+    nanoseconds(node, node::ALL_START_MICROS, node::ALL_START_NANOS)
 }
 
 #[inline(always)]
-fn node_row(batch: &mut Batch, place: &Place, node: &Node) {
+pub(super) fn duration(node: &Node) -> Option<i64> {
+    nanoseconds(node, node::ALL_END_REL_MICROS, node::ALL_END_REL_NANOS)
+}
+
+fn append_meanings(batch: &mut Batch, place: &Place, nodes: &[Node]) {
+    let read = |node| {
+        let label = Node::bytes(node, node::TIMELINE_LABEL);
+        (meaning(place.device, node.bytes(node::NODE_NAME), label), label)
+    };
+    let found: Vec<_> = nodes.iter().map(read).collect();
+    batch.all_texts(Column::Name, found.iter().map(|(meaning, _)| meaning.name));
+    batch.all_texts(Column::Op, found.iter().map(|(meaning, _)| meaning.op));
+    batch.all_texts(Column::Kind, found.iter().map(|(meaning, _)| Some(meaning.kind.as_bytes())));
+    batch.all_texts(
+        Column::Category,
+        found.iter().map(|(meaning, _)| meaning.category.map(str::as_bytes)),
+    );
+    batch.all_texts(Column::Inputs, found.iter().map(|(meaning, _)| meaning.inputs));
+    batch.all_texts(
+        Column::Details,
+        found.iter().map(|(meaning, label)| (meaning.kind != "op").then_some(*label)),
+    );
+    batch.all_ints(Column::TransferBytes, found.iter().map(|(meaning, _)| meaning.transfer_bytes));
+}
+
+/// Appends a row of `nodes` for each. `place` is the first one's.
+#[inline(never)]
+pub(super) fn append_nodes(batch: &mut Batch, place: &Place, nodes: &[Node]) {
     use Column::{Category, Details, Inputs, Kind, Name, Op, TransferBytes};
-    let label = node.bytes(node::TIMELINE_LABEL);
-    batch.text(Column::TimelineLabel, || Some(label));
+    batch.all_ints(Column::Row, (place.row..place.row + nodes.len() as i64).map(Some));
+    for (column, slot) in
+        [(Column::NodeName, node::NODE_NAME), (Column::TimelineLabel, node::TIMELINE_LABEL)]
+    {
+        if batch.wants(column) {
+            let texts: Vec<_> = nodes.iter().map(|node| node.bytes(slot)).collect();
+            batch.all_texts(column, texts.iter().copied().map(Some));
+        }
+    }
     if [Name, Op, Kind, TransferBytes, Category, Inputs, Details].iter().any(|c| batch.wants(*c)) {
-        let meaning = meaning(place.device, node.bytes(node::NODE_NAME), label);
-        batch.text(Name, || meaning.name);
-        batch.text(Op, || meaning.op);
-        batch.text(Kind, || Some(meaning.kind.as_bytes()));
-        batch.int(TransferBytes, || meaning.transfer_bytes);
-        batch.text(Category, || meaning.category.map(str::as_bytes));
-        batch.text(Inputs, || meaning.inputs);
-        batch.text(Details, || (meaning.kind != "op").then_some(label));
+        append_meanings(batch, place, nodes);
     }
 
-    let (start, duration) = start_and_duration(node);
-    let has_nanos = node.int(node::ALL_START_NANOS) != 0;
-    batch.int(Column::StartNs, || start);
-    batch.int(Column::DurationNs, || duration);
-    batch.int(Column::SelfNs, || duration);
-    batch.int(Column::ComputeNs, || {
-        let (begin, end, unit) = match has_nanos {
-            true => (node::OP_START_REL_NANOS, node::OP_END_REL_NANOS, 1),
-            false => (node::OP_START_REL_MICROS, node::OP_END_REL_MICROS, 1000),
-        };
-        node.int(end).checked_sub(node.int(begin))?.checked_mul(unit)
-    });
-    batch.int(Column::ScheduledNs, || {
-        nanoseconds(node, has_nanos, node::SCHEDULED_MICROS, node::SCHEDULED_NANOS)
-    });
-    batch.int(Column::ThreadId, || Some((node.int(node::THREAD_ID) as u32).into()));
+    batch.all_ints(Column::StartNs, nodes.iter().map(start));
+    batch.all_ints(Column::DurationNs, nodes.iter().map(duration));
+    batch.all_ints(Column::SelfNs, nodes.iter().map(duration));
+    batch.all_ints(
+        Column::ComputeNs,
+        nodes.iter().map(|node| {
+            let (begin, end, unit) = match has_nanos(node) {
+                true => (node::OP_START_REL_NANOS, node::OP_END_REL_NANOS, 1),
+                false => (node::OP_START_REL_MICROS, node::OP_END_REL_MICROS, 1000),
+            };
+            node.int(end).checked_sub(node.int(begin))?.checked_mul(unit)
+        }),
+    );
+    batch.all_ints(
+        Column::ScheduledNs,
+        nodes.iter().map(|node| nanoseconds(node, node::SCHEDULED_MICROS, node::SCHEDULED_NANOS)),
+    );
+    batch.all_ints(
+        Column::ThreadId,
+        nodes.iter().map(|node| Some((node.int(node::THREAD_ID) as u32).into())),
+    );
 
-    batch.int(Column::OutputBytes, || total(node.each(node::OUTPUT).map(requested_bytes)));
-    batch.int(Column::AllocatedBytes, || {
-        let memory = node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
-        total(memory.map(|used| used.int(used::TOTAL_BYTES)))
-    });
-    let memory_stat = |slot| {
-        Some(node.child(node::MEMORY_STATS, |s: &View<{ memory_stats::SLOTS }>| s.int(slot)))
-    };
-    batch.int(Column::TempBytes, || memory_stat(memory_stats::TEMP_MEMORY_SIZE));
-    batch.int(Column::PersistentBytes, || memory_stat(memory_stats::PERSISTENT_MEMORY_SIZE));
+    batch.all_ints(
+        Column::OutputBytes,
+        nodes.iter().map(|node| total(node.each(node::OUTPUT).map(requested_bytes))),
+    );
+    batch.all_ints(
+        Column::AllocatedBytes,
+        nodes.iter().map(|node| {
+            let memory =
+                node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
+            total(memory.map(|used| used.int(used::TOTAL_BYTES)))
+        }),
+    );
+    for (column, slot) in [
+        (Column::TempBytes, memory_stats::TEMP_MEMORY_SIZE),
+        (Column::PersistentBytes, memory_stats::PERSISTENT_MEMORY_SIZE),
+    ] {
+        batch.all_ints(
+            column,
+            nodes.iter().map(|node| {
+                Some(
+                    node.child(node::MEMORY_STATS, |s: &View<{ memory_stats::SLOTS }>| s.int(slot)),
+                )
+            }),
+        );
+    }
+    batch.end_rows(nodes.len());
 }
 
 /// The name of a DataType, or its number if it has none.

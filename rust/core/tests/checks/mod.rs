@@ -5,7 +5,7 @@ use prost::Message;
 use tfwire_core::checksum::masked_crc;
 use tfwire_core::columns::{Column, Selection, Table, Type};
 use tfwire_core::dumps::{self, JsonStyle, parse_json, parse_text};
-use tfwire_core::envelope::{Envelope, Stats, Trace, unpack};
+use tfwire_core::envelope::{Envelope, Rigor, Stats, Trace, unpack};
 use tfwire_core::framing::{Framing, find_header};
 use tfwire_core::proto;
 use tfwire_core::schema::types::{self, device_step_stats, node_exec_stats as node, step_stats};
@@ -110,7 +110,13 @@ pub fn framing(data: &[u8]) {
     for (framing, buffer, start) in starts {
         let run = framing.run(buffer, start, 1 << 20, 99);
         for kind in [Envelope::Event, bare(false), bare(true)] {
-            let found = unpack(Span::new(buffer).part(start, run.end), run.count, framing, kind, 1);
+            let found = unpack(
+                Span::new(buffer).part(start, run.end),
+                run.count,
+                framing,
+                kind,
+                Rigor::Whole(1),
+            );
             assert_eq!(found.fault.is_none(), (found.count, found.end) == (run.count, run.end));
             for trace in found.traces {
                 assert_eq!(validate(&types::STEP_STATS, trace.stats.span(buffer)), Ok(()));
@@ -122,7 +128,19 @@ pub fn framing(data: &[u8]) {
 /// Every table of a valid step is valid Arrow, with a row for each thing in the step.
 pub fn columns(data: &[u8]) {
     let stats = Span::new(data);
-    if validate(&types::STEP_STATS, stats).is_err() {
+    // A walk that validates as it goes agrees with the validator, or leaves a deep message to it.
+    let (verdict, bare) =
+        (validate(&types::STEP_STATS, stats), Envelope::Bare { run_metadata: false, guess: false });
+    let found = unpack(stats, 1, Framing::Whole, bare, Rigor::Deferred);
+    let plan = Plan::new(data, &found.traces);
+    let mut walk = Walk::new(plan.whole(), 0, true);
+    walk.advance((data, &found.traces, &plan), &Origin::default(), &[]);
+    let is_sound = found.fault.is_none() && walk.is_sound();
+    assert!(
+        is_sound == verdict.is_ok()
+            || !is_sound && data.iter().filter(|byte| *byte & 7 == 3).count() > 90
+    );
+    if verdict.is_err() {
         return;
     }
     let traces = [Trace { record: 0, stats: Stats::Borrowed(0..data.len()), label: None }];
@@ -134,7 +152,7 @@ pub fn columns(data: &[u8]) {
     let tables = [Table::Nodes, Table::Outputs, Table::Memory, Table::Allocations];
     let request = tables.map(|table| Selection { table, columns: columns.clone() });
     let (plan, origin, mut rows) = (Plan::new(data, &traces), Origin::default(), [0; 4]);
-    let mut walk = Walk::new(plan.whole(), 1);
+    let mut walk = Walk::new(plan.whole(), 1, false);
     while let Some(batches) = walk.advance((data, &traces, &plan), &origin, &request) {
         for batch in batches.into_filled() {
             let (table, batch) = (batch.selection().table, batch.into_arrow().unwrap());
