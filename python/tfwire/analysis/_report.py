@@ -66,6 +66,7 @@ def report(
         del tops["source line"]
     # The typical step may be huge, and needs their room.
     del summarizer, scopes, nodes, lines
+    held = memory.result([peak for peak, _ in peaks])
 
     series = reader.steps.series[:_SERIES]
     points = [_step_points(reader.steps, each.timed, _POINTS // len(series)) for each in series]
@@ -87,7 +88,7 @@ def report(
         kinds=_display.time_by_kind(summary.time_ns, summary.dispatch_ns),
         boxes=boxes,
         tops=tops,
-        memory=memory.result([peak for peak, _ in peaks]),
+        memory=held,
         path=path,
         legend=legend,
         longest=heapq.nlargest(_LISTED, links, lambda link: link.running_ns + link.waiting_ns),
