@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby, islice
 from json.encoder import encode_basestring_ascii as _quote
+from operator import sub
 
 from tfwire._formats import naming
 from tfwire.analysis._graph import Graph, Rows, Vocabulary
 from tfwire.analysis._lanes import Lanes
 
 FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
-# A huge step is printed this many events at a time.
-_WRITTEN_EVENTS = 1 << 14
+# Events are printed this many at a time, which stays in the cache and needs no fresh pages.
+_WRITTEN_EVENTS = 1 << 9
 _CACHED_SLICES = 1 << 15
 
 
@@ -94,38 +95,39 @@ class ChromeTrace:
         """The rows' times count from the origin."""
         places, ending, parts = self._places(rows), self._STEP.format(step) + "}}", FRACTIONS
         described = map(self._description, rows.name, rows.op, rows.kind, rows.inputs, details)
-        entries = [
-            f"{place}{start // 1000}{parts[start % 1000]}"
-            for place, start in zip(places, rows.start, strict=True)
-        ]
-        lengths = map(int.__sub__, rows.end, rows.start)
+        entries = _moments(places, rows.start)
         self.emit(
             f'{{"ph":"X",{entry},"dur":{length // 1000}{parts[length % 1000]},{rest}{ending}'
-            for entry, length, rest in zip(entries, lengths, described, strict=True)
+            for entry, length, rest in zip(
+                entries, map(sub, rows.end, rows.start), described, strict=True
+            )
         )
         if self._has_arrows:
             self.emit(self._arrows(rows, places, entries))
 
     def _arrows(self, rows: Rows, places: list[str], entries: list[str]) -> Iterable[str]:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
-        starts, ends, parts, number = rows.start, rows.end, FRACTIONS, self._next_arrow
-        tick, begin, end = self._TICK_NS, self._ARROW_START, self._ARROW_END
-        title, names = self._arrow_title, rows.name
+        starts, ends, number = rows.start, rows.end, self._next_arrow
+        tick, title, names = self._TICK_NS, self._arrow_title, rows.name
+        begin, end = f'{{{self._ARROW_START},"id":', f'}},\n{{{self._ARROW_END},"id":'
+
+        # A row has several consumers on average.
+        @lru_cache(_CACHED_SLICES)
+        def exit_of(row: int) -> tuple[int, str, str]:
+            last = ends[row] - tick if ends[row] > starts[row] else ends[row]
+            return last, f"{places[row]}{last // 1000}{FRACTIONS[last % 1000]}", title(names[row])
+
         for tail, head in Graph(rows, self._words).edges(range(len(starts))):
-            leaves, arrives = ends[tail], starts[head]
-            leaves -= tick * (leaves > starts[tail])
-            entry = entries[head]
-            if leaves > arrives:
-                leaves = max(starts[tail], arrives)
-                if leaves > max(ends[head] - tick, arrives):
-                    continue
-                entry = f"{places[head]}{leaves // 1000}{parts[leaves % 1000]}"
-            common = f'"id":{number},{title(names[tail])},'
+            last, leaves, named = exit_of(tail)
+            if last <= starts[head]:
+                arrives = entries[head]
+            elif (time := max(starts[tail], starts[head])) <= max(ends[head] - tick, starts[head]):
+                leaves, arrives = _moments([places[tail], places[head]], [time, time])
+            else:
+                continue
+            common = f"{number},{named},"
             number += 1
-            yield (
-                f"{{{begin},{common}{places[tail]}{leaves // 1000}{parts[leaves % 1000]}}},\n"
-                f"{{{end},{common}{entry}}}"
-            )
+            yield f"{begin}{common}{leaves}{end}{common}{arrives}}}"
         self._next_arrow = number
 
     def add_levels(self, device: int, allocator: int, levels: Iterable[tuple[int, int]]) -> None:
@@ -148,3 +150,11 @@ class ChromeTrace:
 @lru_cache(maxsize=1 << 10)
 def _lane_texts(pid: int) -> Callable[[int], str]:
     return lru_cache(1 << 12)(lambda lane: f'"pid":{pid},"tid":{lane + 1},"ts":')
+
+
+def _moments(places: Iterable[str], times: Iterable[int]) -> list[str]:
+    parts = FRACTIONS
+    return [
+        f"{place}{time // 1000}{parts[time % 1000]}"
+        for place, time in zip(places, times, strict=True)
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import accumulate, groupby, repeat
@@ -32,6 +32,7 @@ _NODES = (
 _ALLOCATIONS = ("source", "record", "device", "allocator", "time_ns", "bytes")
 _LEVELS = ("source", "record", "bytes_in_use")
 _GZIP_LEVEL = 4
+_HUGE_STEP = 1 << 16
 # A viewer holds a trace several times over in a browser's tab, and Chrome has no string of 512 MiB.
 _VIEWABLE_BYTES = 256 << 20
 _Columns = dict[str, Sequence[int]]
@@ -50,8 +51,14 @@ class _Step(NamedTuple):
     rows: int
 
 
-def _pick(column: Sequence[int], order: Sequence[int]) -> array[int]:
-    return array("q", itemgetter(*order)(column) if len(order) > 1 else [column[i] for i in order])
+def _column(values: Iterable[int], count: int) -> Sequence[int]:
+    """A tuple is quicker to make and to read, and an array a fifth of the size."""
+    return tuple(values) if count < _HUGE_STEP else array("q", values)
+
+
+def _pick(column: Sequence[int], order: Sequence[int]) -> Sequence[int]:
+    picked = itemgetter(*order)(column) if len(order) > 1 else [column[at] for at in order]
+    return _column(picked, len(order))
 
 
 def _cut(columns: _Columns, own: slice) -> _Columns:
@@ -189,8 +196,8 @@ class _Drawing:
     def draw_rows(self, trace: ChromeTrace, step: _Step, nodes: _Columns) -> None:
         order = self._prepared(step, nodes)
         order.sort(key=nodes["start_ns"].__getitem__)
-        starts = array("q", map(sub, _pick(nodes["start_ns"], order), repeat(self.origin)))
-        ends = array("q", map(add, starts, _pick(nodes["duration_ns"], order)))
+        starts = _column(map(sub, _pick(nodes["start_ns"], order), repeat(self.origin)), step.rows)
+        ends = _column(map(add, starts, _pick(nodes["duration_ns"], order)), step.rows)
         *others, details = (_pick(nodes[name], order) for name in (*Rows._fields[2:], "details"))
         del order
         trace.add_step(step.step, Rows(starts, ends, *others), details)
