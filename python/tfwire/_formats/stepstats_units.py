@@ -65,9 +65,7 @@ def _steps(good: GoodRecords, times: Any, request: Request) -> Batch:
     return Batch("steps", primitives.make_batch(request, "steps", columns))
 
 
-def _walk(
-    good: GoodRecords, request: Request, part: Any = None
-) -> Generator[Batch, None, bool]:
+def _walk(good: GoodRecords, request: Request, part: Any = None) -> Generator[Batch, None, bool]:
     """False, with nothing given, if the traces' validation was deferred and did not succeed."""
     is_timed = part is None and "steps" in request.fields
     walk = good.traces.walk(request, good.origin, part, is_timed)

@@ -77,7 +77,11 @@ def _figure(x_label: str, y_label: str, height: int) -> Any:
 def step_times(series: list[list[tuple[int, int, float, int]]]) -> Any:
     """For each series, the longest step of each run of steps as a dot, and its median as a line."""
     # Restarts and workers repeat their step numbers.
-    is_numbered = all(first[1] < second[1] for own in series for first, second in pairwise(own))
+    is_numbered = all(
+        own[0][1] < own[-1][1] and all(first[1] <= second[1] for first, second in pairwise(own))
+        for own in series
+        if len(own) > 1
+    )
     chart = _figure("step" if is_numbered else "steps, in file order", "wall time (ms)", 240)
     dots = []
     for points, color in zip(series, CURVE_COLORS, strict=False):
@@ -103,6 +107,7 @@ def step_times(series: list[list[tuple[int, int, float, int]]]) -> Any:
 def memory(curves: list[list[tuple[int, int]]]) -> Any:
     """Each allocator's level through the step of its peak."""
     chart = _figure("time in the step (ms)", "in use (MiB)", 240)
+    highest = max(level for curve in curves for _, level in curve)
     for curve, color in zip(curves, CURVE_COLORS, strict=False):
         chart.step(
             [t / _MS for t, _ in curve],
@@ -112,6 +117,9 @@ def memory(curves: list[list[tuple[int, int]]]) -> Any:
             line_width=2,
         )
         time, level = max(curve, key=lambda point: point[1])
+        # The labels of low curves would lie on one another.
+        if level < highest / 5:
+            continue
         chart.text(
             [time / _MS],
             [level / _MIB],

@@ -7,8 +7,9 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from tfwire import _display
+from tfwire._formats.clock import LONGEST_NS
 
-_TABLE_ROWS, _CELL_LENGTH = 10, 200
+_TABLE_ROWS, _CELL_LENGTH = 10, 300
 _PRINTED_ITEMS, _PRINTED_LENGTH = 2, 240
 # The lists that are in time order, and the times that make an item worth showing.
 _WEIGHTS = {"path": ("running_ns", "waiting_ns")}
@@ -39,14 +40,22 @@ def _text(name: str, value: Any) -> str:
         is_unit = name.endswith("_ns")
         return ", ".join(f"{key} {_text(name if is_unit else key, v)}" for key, v in parts.items())
     if isinstance(value, list):
-        return ", ".join(str(getattr(item, "name", item)) for item in value[:_TABLE_ROWS])
-    if name.endswith("_ns"):
+        return ", ".join(map(_brief, value[:_TABLE_ROWS]))
+    # A larger number is a moment since the epoch.
+    if name.endswith("_ns") and value <= LONGEST_NS:
         return _display.duration(value)
     if name.endswith("bytes"):
         return _display.size(value)
     if name.endswith("share"):
         return _display.percent(value)
     return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _brief(item: Any) -> str:
+    """An item of a list within a table: its name, and its first time or size."""
+    values = _values(item) if is_dataclass(item) else {"name": item}
+    amounts = [_text(key, v) for key, v in values.items() if key.endswith(("_ns", "bytes"))]
+    return " ".join([str(values.get("name")), *amounts[:1]])
 
 
 def _cell(name: str, value: Any) -> str:
@@ -91,6 +100,7 @@ class Shown:
         if findings := lists.pop("findings", None):
             parts += _table("findings", findings)
         parts.append(f"<p><b>{type(self).__name__}</b></p><table><tbody>")
+        values = {"headline": None} | values
         for name, value in values.items():
             if not isinstance(value, list) and value not in (None, ""):
                 parts.append(f"<tr><th>{name}</th>{_cell(name, value)}</tr>")

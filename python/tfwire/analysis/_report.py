@@ -60,13 +60,15 @@ def report(
     summarizer, memory, finder = Summarizer(reader, "op", 1), Peaks(reader), PathFinder(reader)
     scopes, nodes, lines = Scopes(reader), Top(reader, "node", 1), Top(reader, "source", 1)
     reader.reduce(*summarizer.reducers, memory, finder, scopes, nodes, lines)
-    summary, peaks, boxes = summarizer.result(_LINES), memory.found(5), scopes.boxes()
+    # A step may be huge, so each reducer makes room as soon as it has its result.
+    summary, peaks = summarizer.result(_LINES), memory.found(5)
+    del summarizer
     tops = {"op": summary.top, "node": nodes.entries(_LINES), "source line": lines.entries(_LINES)}
     if all(entry.name == UNKNOWN for entry in tops["source line"]):
         del tops["source line"]
-    # The typical step may be huge, and needs their room.
-    del summarizer, scopes, nodes, lines
-    held = memory.result([peak for peak, _ in peaks])
+    del nodes, lines
+    held, boxes = memory.result([peak for peak, _ in peaks]), scopes.boxes()
+    del scopes
 
     series = reader.steps.series[:_SERIES]
     points = [_step_points(reader.steps, each.timed, _POINTS // len(series)) for each in series]
@@ -84,6 +86,7 @@ def report(
         output,
         sources=[each.name for each in input.sources],
         summary=summary,
+        is_narrowed=bool(input.filters.keys() & {"device", "name"}),
         series=summary.series[:_SERIES],
         kinds=_display.time_by_kind(summary.time_ns, summary.dispatch_ns),
         boxes=boxes,
