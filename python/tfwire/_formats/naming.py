@@ -9,6 +9,11 @@ _RECV_SUFFIX = re.compile(r"(?:/_|_[A-Z])[0-9]+\Z")
 _GRADIENTS = re.compile(r".*(?:\A|/)(?:gradients|gradient_tape)(?:_[0-9]+)?/", re.DOTALL)
 _OP_GRADIENT = re.compile(r"_grad(?:_[0-9]+)?(?=/)")
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|pmap|shard_map|checkpoint|remat)\(([^()]*)\)")
+_STRUCTURE = re.compile(
+    r"(?<![^/])(?:while/(?:body|cond)(?:/_[0-9]+/while)?|cond/branch_[0-9]+_fun|closed_call"
+    r"|checkpoint|rematted_computation|shard_map|StatefulPartitionedCall)/"
+)
+_COUNTER = re.compile(r"_[0-9]+\Z")
 _CALL = re.compile(r"(?:Stateful|TPU)?PartitionedCall|(?:Stateless)?(?:While|If|Case)")
 _DENSE_MATH = re.compile(
     r"(?i)matmul|gemm|einsum|\bdot(?:\b|_general)|conv(?:[123]d|_general|olution)|attention|attn"
@@ -28,6 +33,9 @@ _OTHER_WORDS = {
 
 # The node with which TensorFlow's executor begins each run of a graph.
 FIRST_NODE = "_SOURCE"
+# The stat by which a profile's allocation and its free are paired.
+ADDRESS_STAT = "addr"
+NO_SCOPE = "(no scope)"
 # The rules that find a profile's steps. By the inferred ones, a step lasts until the next begins.
 INFERRED_RULES = ("module", "function")
 PROFILE_RULES = ("markers", "groups", "steps line", "whole", *INFERRED_RULES)
@@ -73,6 +81,13 @@ def scope(name: str, depth: int) -> str:
     return "/".join(folded(name)[0].split("/", depth)[:depth])
 
 
+def profile_scope(name: str, op: str | None, depth: int) -> str:
+    """The same for a profile's op, whose path also tells of loops and calls, and ends in the op."""
+    parts = _STRUCTURE.sub("", folded(name)[0]).split("/")
+    is_bare = len(parts) == 1 and (op is None or _COUNTER.sub("", parts[0]).lower() in op.lower())
+    return NO_SCOPE if is_bare else "/".join(parts[:depth])
+
+
 def names_its_worker(device: str) -> bool:
     """GPU streams and a profile's planes do not, so only their file tells two workers' apart."""
     return "job:" in device
@@ -90,7 +105,8 @@ def is_call(op: str | None) -> bool:
 
 def is_dense_math(op: str | None) -> bool:
     """Whether an op is a matrix product or a convolution, where a sound model spends its time."""
-    return bool(_DENSE_MATH.search(op or ""))
+    # JAX's backward products are named after the transposition that XLA folds into them.
+    return op == "transpose" or bool(_DENSE_MATH.search(op or ""))
 
 
 def is_python_op(op: str | None) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from tfwire._backend import primitives
 from tfwire._containers.pieces import warn
 from tfwire._engine.step_groups import Group
+from tfwire._formats import naming
 from tfwire._formats.clock import DAY_NS, LATEST_NS, LONGEST_NS
 from tfwire._schema.columns import NULL, Selections
 from tfwire.analysis._arrays import Array, ById, Columns, joined, np, take
@@ -71,10 +72,16 @@ class Reader:
             for column, matches in input.filters.items()
         }
         self._kinds = ById(lambda id: KINDS.index(self.names[id]))
+        self._is_profile_rule = ById(lambda id: self.names[id] in naming.PROFILE_RULES)
         self._launch = self.id_of("launch")
 
     def id_of(self, text: str) -> int:
         return self.names.intern([text])[0]
+
+    def are_profiles(self, steps: Columns) -> Array:
+        """Which of a frame's steps are of a profile."""
+        found: Array = (self._is_profile_rule(steps["rule"]) > 0) | (steps["step"] == NULL)
+        return found
 
     def matches(self, column: str, ids: Array) -> Array:
         """Which texts the filter on a column keeps."""

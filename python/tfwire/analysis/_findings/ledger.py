@@ -78,7 +78,6 @@ class Ledger:
     def __init__(self, reader: Reader) -> None:
         names = reader.names
         self._reader, self._roles, self.sample = reader, r.Roles(reader), Sample()
-        self._is_profile = ById(lambda id: names[id] in naming.PROFILE_RULES)
         chips: dict[str, int] = {}
         self._chip = ById(lambda id: chips.setdefault(naming.chip(names[id] or ""), len(chips) + 1))
         self._stretch = _Stretch(None)
@@ -89,8 +88,7 @@ class Ledger:
         rows = frame.nodes | {"role": self._roles(frame)}
         self.sample.add(frame, rows)
         steps = frame.steps | {"at": frame.first + np.arange(len(frame))}
-        is_profile = (self._is_profile(steps["rule"]) > 0) | (steps["step"] == NULL)
-        profiles = np.where(is_profile, steps["source"], -1)
+        profiles = np.where(self._reader.are_profiles(steps), steps["source"], -1)
         for first, end in pairwise([*run_starts(profiles).tolist(), len(frame)]):
             own = take(
                 rows, slice(*np.searchsorted(rows["at"], steps["at"][first] + [0, end - first]))

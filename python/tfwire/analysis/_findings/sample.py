@@ -6,7 +6,18 @@ from tfwire._schema.columns import NULL
 from tfwire.analysis._arrays import Array, Columns, joined, np, run_starts, take
 from tfwire.analysis._frames import HOST, Frame
 
-_TEXTS = ("at", "kind", "role", "name", "op", "device", "hlo_op", "source_file", "source_line")
+_TEXTS = (
+    "at",
+    "kind",
+    "role",
+    "name",
+    "op",
+    "device",
+    "category",
+    "hlo_op",
+    "source_file",
+    "source_line",
+)
 _TIMES = ("start_ns", "duration_ns", "self_ns")
 # Half of the steps are dropped whenever there are more steps and more rows than one of these.
 _LIMITS = ((24, 1 << 17), (2, 1 << 20))

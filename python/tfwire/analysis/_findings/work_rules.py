@@ -19,7 +19,7 @@ from tfwire.analysis._workers import concurrent_sources, qualified
 _EXCHANGE, _HOT, _IMBALANCE = 0.15, 0.2, 0.15
 # A hot op has this share of all ops' time, and this many times that of the next.
 _DOMINANT, _DOMINANT_DENSE_MATH = (0.25, 2), (0.5, 3)
-_FEWEST_OPS = 3
+_FEWEST_OPS, _MOST_INSTRUCTIONS = 3, 4
 # A worker holds up the rest if it takes this many times as long, in this share of the steps.
 _SLOWER, _MOST_STEPS = 1.25, 0.75
 # CPUs are shared, so in fewer steps it takes a node to blame, or this share of the step.
@@ -85,13 +85,20 @@ class WorkRules:
 
     def hot_op(self) -> Iterator[Draft]:
         rows, names = take(self._rows, self._rows["role"] == r.COMPUTE), self._names
-        is_dense = ById(lambda id: naming.is_dense_math(names[id]))(rows["op"]) > 0
-        # Without scopes, all of a model's products share one name.
-        keys = rows["name"].astype(np.int64) << 32 | rows["hlo_op"] * is_dense
-        distinct, inverse = np.unique(keys, return_inverse=True)
-        if len(distinct) < _FEWEST_OPS:
-            return
+        dense = ById(lambda id: naming.is_dense_math(names[id]))
+        is_dense, inverse = dense(rows["op"]) | dense(rows["category"]) > 0, rows["name"]
+        if rows["hlo_op"].any():
+            # Without scopes, all of a model's products share one name, and so do its sums.
+            keys = rows["name"].astype(np.int64) << 32 | rows["hlo_op"]
+            counts = np.bincount(np.unique(keys) >> 32)[rows["name"]]
+            is_one = (counts <= _MOST_INSTRUCTIONS) | (rows["category"] == rows["op"]) & (
+                rows["op"] != 0
+            )
+            keys -= rows["hlo_op"] * (is_one & ~is_dense)
+            inverse = np.unique(keys, return_inverse=True)[1]
         times = np.bincount(inverse, rows["self_ns"])
+        if np.count_nonzero(times) < _FEWEST_OPS:
+            return
         second, first = np.sort(times)[-2:]
         is_own = inverse == times.argmax()
         share, lead = _DOMINANT_DENSE_MATH if is_dense[is_own].all() else _DOMINANT
