@@ -5,8 +5,9 @@ from __future__ import annotations
 from tfwire import analysis
 from tfwire._cli.output import WIDTH, print_table, say, shortened
 from tfwire._display import duration, inert, percent, plural, size, time_by_kind
+from tfwire._formats import naming
 
-_LISTED_SERIES = 40
+_LISTED_SERIES, _LISTED_REPEATS = 40, 5
 _RULES: dict[str | None, str] = {
     "markers": "Steps are those that the program marked.",
     "groups": "Steps are the groups that TensorFlow's profiler stored.",
@@ -113,10 +114,9 @@ def memory(result: analysis.Memory) -> None:
     """Prints the peaks."""
     for peak in result.allocators:
         print(shortened(inert(f"{peak.allocator} on {peak.device}"), WIDTH))
-        say(
-            f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), "
-            f"{duration(peak.offset_ns)} into step {peak.label}"
-        )
+        when = f"{duration(peak.offset_ns)} into step {peak.label}"
+        when = "outside every step" if peak.step is None else when
+        say(f"Peak: {size(peak.peak_bytes)} ({peak.peak_bytes:,} bytes), {when}")
         holders = (
             (h.name, size(h.bytes), percent(h.bytes / (peak.peak_bytes or 1))) for h in peak.holders
         )
@@ -130,6 +130,21 @@ def critical_path(result: analysis.CriticalPath, top: int) -> None:
     say(f"Step {result.label} of {result.source} took {duration(result.step_ns)}.")
     times = f"{duration(result.running_ns)} running, {duration(result.waiting_ns)} waiting"
     say(f"Its critical path has {plural(len(result.path), 'link')}: {times}.")
+    if repeats := result.repeats[: min(top, _LISTED_REPEATS)]:
+        say()
+        totals = (
+            (
+                f"{r.count:,}",
+                duration(r.waiting_ns),
+                duration(r.running_ns),
+                naming.short(r.name),
+                r.op if r.op and r.kind == "op" else r.kind,
+            )
+            for r in repeats
+        )
+        print_table(">>><<", ("times", "waiting", "running", "repeated node", "op"), totals)
+        if len(result.path) > top:
+            say()
     if len(result.path) > top:
         say(f"The longest {top} are listed; --top and --json give more.")
     longest = sorted(
@@ -139,7 +154,7 @@ def critical_path(result: analysis.CriticalPath, top: int) -> None:
     rows = (
         (
             *map(duration, (k.start_ns, k.waiting_ns, k.running_ns)),
-            k.name,
+            naming.short(k.name),
             k.op if k.op and k.kind == "op" else k.kind,
             k.device.replace("/replica:0", ""),
         )

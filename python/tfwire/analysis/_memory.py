@@ -1,4 +1,4 @@
-"""Peak memory, from the allocation records."""
+"""Peak memory, from a trace's allocation records or a profile's events."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Unpack
 from tfwire._display import size
 from tfwire._schema.columns import NULL, Selections
 from tfwire._sources.kinds import SourceLike
+from tfwire.analysis import _profile_memory
 from tfwire.analysis._arrays import Array, Columns, np, order_within, run_starts, summed, take
 from tfwire.analysis._frames import Frame, Reader
 from tfwire.analysis._results import AllocatorPeak, Holder, Memory
@@ -21,6 +22,14 @@ _NO_RECORDS = (
     "There are no allocation records here, so the peak is unknown. TensorFlow writes them under "
     "FULL_TRACE, from version 1.4."
 )
+_PROFILE_COVERAGE = "A profile's peak is all that the allocator held or had reserved."
+_NO_EVENTS = (
+    "This profile has no memory events, so the peak is unknown. JAX records none on the CPU, "
+    "and some of its versions none at all."
+)
+_ONE_STEP = " The peak of {} belongs to step {} only: the highest in any other is {}."
+# A peak belongs to one step if no other reaches this share of it.
+_NEAR = 0.8
 _NO_PEAK = (
     " The nodes allocated {} ({:,} bytes) in all. That is no peak: it ignores what was freed."
 )
@@ -35,8 +44,11 @@ class Curve(NamedTuple):
     records: Columns
 
 
-def _highest(rows: Columns, first: int) -> Curve:
-    """Of one allocator's records, the first step in which its level was highest."""
+def _highest(rows: Columns, first: int) -> tuple[Curve, int]:
+    """Of one allocator's records, the first step in which its level was highest.
+
+    The number is the highest level in any other step.
+    """
     order = order_within(rows["at"] - first, rows["time_ns"])
     at, times, levels = rows["at"][order], rows["time_ns"][order], np.cumsum(rows["bytes"][order])
     starts = run_starts(at)
@@ -47,7 +59,8 @@ def _highest(rows: Columns, first: int) -> Curve:
     lasts = np.append(run_starts(at, times)[1:], len(at)) - 1
     best = at[lasts[levels[lasts].argmax()]]
     own = lasts[at[lasts] == best]
-    return Curve(int(best), times[own], levels[own], take(rows, order[at == best]))
+    curve = Curve(int(best), times[own], levels[own], take(rows, order[at == best]))
+    return curve, int(levels[lasts[at[lasts] != best]].max(initial=0))
 
 
 class Peaks:
@@ -58,17 +71,45 @@ class Peaks:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._curves: dict[tuple[int, int], Curve] = {}
+        # The highest level in any other step, or None where that is unknown.
+        self._others: dict[tuple[int, int], int | None] = {}
+        self._has_profiles = self._has_traces = self._has_events = False
+
+    def _offer(self, key: tuple[int, int], curve: Curve, others: int | None) -> None:
+        if known := self._curves.get(key):
+            if known.levels.max() >= curve.levels.max():
+                curve, known, others = known, curve, self._others[key]
+            others = max(others or 0, int(known.levels.max()))
+        self._curves[key], self._others[key] = curve, others
 
     def add(self, frame: Frame) -> None:
         rows = frame.tables["allocations"]
-        rows = take(rows, rows["time_ns"] != NULL)
+        is_kept, is_profile = rows["time_ns"] != NULL, self._reader.are_profiles(frame.steps)
+        self._has_traces |= not is_profile.all()
+        if is_profile.any():
+            is_event = is_profile[rows["at"] - frame.first]
+            self._has_profiles = True
+            self._has_events |= bool(is_event.any()) or "device" in self._reader.input.filters
+            is_kept &= ~is_event
+        rows = take(rows, is_kept)
         keys = rows["device"] << 32 | rows["allocator"]
         order = np.argsort(keys, kind="stable")
         for own in np.split(order, run_starts(keys[order])[1:]) if len(keys) else ():
             key = divmod(int(keys[own[0]]), 1 << 32)
-            curve = _highest(rows if len(own) == len(keys) else take(rows, own), frame.first)
-            if key not in self._curves or curve.levels.max() > self._curves[key].levels.max():
-                self._curves[key] = curve
+            own_rows = rows if len(own) == len(keys) else take(rows, own)
+            self._offer(key, *_highest(own_rows, frame.first))
+
+    def _add_profiles(self) -> None:
+        """A level lasts from step to step, so a step with no events says nothing of it."""
+        rest = self._reader.id_of(_profile_memory.ALREADY_THERE)
+        for events in _profile_memory.allocators(self._reader):
+            at, levels = events["at"], events["level"]
+            own = at == at[levels.argmax()]
+            held = _profile_memory.holders(events, rest)
+            curve = Curve(int(at[own][0]), events["time_ns"][own], levels[own], held)
+            others = levels[~own & (self._reader.steps.number[at] != NULL)]
+            key = int(events["device"][0]), int(events["allocator"][0])
+            self._offer(key, curve, int(others.max()) if len(others) else None)
 
     def _holders(self, records: Columns, time: int, top: int) -> list[Holder]:
         own = take(
@@ -84,17 +125,23 @@ class Peaks:
     def found(self, top: int) -> list[tuple[AllocatorPeak, Curve]]:
         """The highest first."""
         steps, names, peaks = self._reader.steps, self._reader.names, []
+        if self._has_events:
+            self._has_events = False
+            self._add_profiles()
         for (device, allocator), curve in self._curves.items():
+            source, record, number = steps.origin(curve.at)
+            highest, others = max(int(curve.levels.max()), 0), self._others[device, allocator]
+            is_alone = others is not None and others < _NEAR * highest
             time, start = int(curve.times[curve.levels.argmax()]), int(steps.start[curve.at])
             peak = AllocatorPeak(
                 names[device],
                 names[allocator],
-                max(int(curve.levels.max()), 0),
-                *steps.origin(curve.at),
+                *(highest, source, record, None if number == NULL else number),
                 time,
                 None if start == NULL else max(time - start, 0),
                 self._holders(curve.records, time, top),
                 steps.label(curve.at),
+                others if is_alone and steps.count > 1 and number != NULL else None,
             )
             peaks.append((peak, curve))
         return sorted(
@@ -104,7 +151,14 @@ class Peaks:
     def result(self, peaks: list[AllocatorPeak]) -> Memory:
         """With no peaks, this reads the source again for what its nodes allocated."""
         if peaks:
-            return Memory(peaks, _COVERAGE)
+            notes = [_COVERAGE] * self._has_traces + [_PROFILE_COVERAGE] * self._has_profiles
+            alone = [peak for peak in peaks if peak.other_steps_bytes is not None][:3]
+            told = (
+                _ONE_STEP.format(p.allocator, p.label, size(p.other_steps_bytes)) for p in alone
+            )
+            return Memory(peaks, " ".join(notes) + "".join(told))
+        if not self._has_traces:
+            return Memory([], _NO_EVENTS)
         frames = Reader(self._reader.input, is_quiet=True).frames({"nodes": ["allocated_bytes"]})
         total = sum(sum(np.maximum(f.nodes["allocated_bytes"], 0).tolist()) for f in frames)
         return Memory(

@@ -170,7 +170,8 @@ class Holder:
 class AllocatorPeak:
     """The most that one allocator of one device held in any step.
 
-    `time_ns` is since the Unix epoch, and `offset_ns` since the start of that step.
+    `time_ns` is since the Unix epoch, and `offset_ns` since the start of that step. `step` is
+    None for a profile's peak outside every step.
     """
 
     device: str
@@ -178,7 +179,7 @@ class AllocatorPeak:
     peak_bytes: int
     source: str
     record: int
-    step: int
+    step: int | None
     time_ns: int
     offset_ns: int | None
     holders: list[Holder]

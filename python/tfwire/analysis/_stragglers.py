@@ -34,10 +34,15 @@ class Stragglers:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._spool = reader, Spool()
+        # Other host spans repeat the ops, or wait for them.
+        self._programs_own = reader.names.intern(["annotation", "python", "compile"])
 
     def add(self, frame: Frame) -> None:
+        is_kept = frame.nodes["kind"] != HOST
+        if not is_kept.all():
+            is_kept |= np.isin(frame.nodes["category"], self._programs_own)
         rows = {name: frame.nodes[name] for name in ("at", *self.columns["nodes"])}
-        self._spool.add(take(rows, rows["kind"] != HOST))
+        self._spool.add(take(rows, is_kept))
 
     def _node_times(self, steps: list[int]) -> list[Array]:
         """Each step's sum for each node: the node's key, the step, and the time."""

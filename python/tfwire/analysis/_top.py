@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import pairwise
 
 from tfwire._formats import naming
 from tfwire._schema.columns import NULL, Selections
 from tfwire.analysis._arrays import Array, ById, Columns, grown, np, quantile, run_starts, summed
-from tfwire.analysis._frames import HOST, KINDS, TRANSFER, Frame, Reader
+from tfwire.analysis._frames import HOST, KINDS, OTHER, TRANSFER, Frame, Reader
 from tfwire.analysis._results import TopEntry
 from tfwire.analysis._selection import Grouping
 from tfwire.analysis._spool import Spool
@@ -18,7 +19,7 @@ UNKNOWN = "(unknown)"
 _COLUMNS = {
     "op": ["op"],
     "node": ["name"],
-    "scope": ["name"],
+    "scope": ["name", "op", "line"],
     "kernel": ["node_name"],
     "source": ["source_file", "source_line"],
     "category": ["category"],
@@ -34,6 +35,26 @@ def grouper(reader: Reader, by: Grouping, depth: int) -> Callable[[Columns], Arr
     scopes = ById(lambda id: reader.id_of(naming.scope(names[id], depth)))
     kinds = np.array([reader.id_of(kind) for kind in KINDS])
 
+    shortened = ById(lambda id: id and reader.id_of(naming.short(names[id])))
+
+    @cache
+    def profile_scope(key: int) -> int:
+        name, op = divmod(key, 1 << 32)
+        found = naming.profile_scope(names[name], names[op], depth) if name else naming.NO_SCOPE
+        return reader.id_of(found)
+
+    def scope(rows: Columns) -> Array:
+        """Only a profile's rows have a line. Those with no path are named by their kernel."""
+        if not (own := rows["line"] != 0).any():
+            return scopes(rows["name"])
+        has_path = (rows["name"] != rows["node_name"]) & (rows["kind"] < HOST)
+        keys = (rows["name"] << 32 | rows["op"]) * has_path
+        keys, inverse = np.unique(keys[own], return_inverse=True)
+        ids = np.zeros(len(own), np.int64)
+        ids[own] = np.array(list(map(profile_scope, keys.tolist())), np.int64)[inverse]
+        ids[~own] = scopes(rows["name"][~own])
+        return ids
+
     def place(key: int) -> int:
         file, line = divmod(key, 1 << 32)
         return reader.id_of(f"{names[file]}:{line}" if line else names[file]) if file else unknown
@@ -41,7 +62,9 @@ def grouper(reader: Reader, by: Grouping, depth: int) -> Callable[[Columns], Arr
     def group(rows: Columns) -> Array:
         ids = rows[_COLUMNS[by][0]]
         if by == "scope":
-            return scopes(ids)
+            return scope(rows)
+        if by == "kernel":
+            ids = shortened(ids)
         if by == "source":
             lines = np.where(rows["source_line"] == NULL, 0, rows["source_line"] & 0xFFFFFFFF)
             keys, inverse = np.unique(ids << 32 | lines, return_inverse=True)
@@ -91,7 +114,9 @@ class Top:
 
     def add(self, frame: Frame) -> None:
         rows = frame.nodes
-        own = slice(None) if (is_kept := rows["kind"] != HOST).all() else is_kept
+        # A profile's instants, such as allocations, have a category and are no work.
+        is_kept = (rows["kind"] < HOST) | ((rows["kind"] == OTHER) & (rows["category"] == 0))
+        own = slice(None) if is_kept.all() else is_kept
         kinds, ids, times = rows["kind"][own], self._group(rows)[own], rows["self_ns"][own]
         self._counts.add(kinds, ids, np.ones(len(ids), np.int64))
         self._totals.add(kinds, ids, times)
