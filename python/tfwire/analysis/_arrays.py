@@ -55,8 +55,12 @@ class ById:
         self._function, self._known = function, np.zeros(0, np.int32)
 
     def __call__(self, ids: Array) -> Array:
-        self._known = grown(self._known, int(ids.max(initial=0)) + 1, -1)
-        found = self._known[ids]
+        highest = int(ids.max(initial=0))
+        self._known = grown(self._known, highest + 1, -1)
+        if len(ids) and self._known[highest] >= 0 and ids[0] == highest == ids.min():
+            # A column such as the device is often the same throughout.
+            return np.full(len(ids), self._known[highest], np.int64)
+        found = self._known.take(ids)
         if found.min(initial=0) < 0:
             new = np.unique(ids[found < 0])
             self._known[new] = np.fromiter(map(self._function, map(int, new)), np.int32, len(new))
@@ -106,11 +110,28 @@ def summed(groups: Array, values: Array, *weights: Array) -> list[Array]:
     return [groups[starts], values[starts], *(np.add.reduceat(w[order], starts) for w in weights)]
 
 
+def counted(groups: Array, values: Array) -> list[Array]:
+    """Each distinct group and value, in order, with the number of its rows."""
+    groups, values = sorted_within(groups, values)
+    starts = run_starts(groups, values)
+    return [groups[starts], values[starts], np.diff(starts, append=len(groups))]
+
+
 def sums(groups: Array, weights: Array, size: int) -> Array:
     """The exact sum for each group below `size`."""
     totals = np.zeros(size, np.int64)
     np.add.at(totals, groups, weights)
     return totals
+
+
+def union(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """The same time, as stretches that neither overlap nor touch, in order."""
+    # How many are open at a moment does not depend on which end goes with which start.
+    starts, ends = np.sort(starts), np.sort(ends)
+    opens = np.ones(len(starts) + 1, bool)
+    np.greater(starts[1:], ends[:-1], out=opens[1:-1])
+    at = np.flatnonzero(opens)
+    return starts[at[:-1]], ends[at[1:] - 1]
 
 
 class Spans(NamedTuple):
@@ -122,7 +143,15 @@ class Spans(NamedTuple):
 
     def merged(self) -> Spans:
         """The same time in each group, as stretches that neither overlap nor touch, in order."""
-        # How many are open at a moment does not depend on which end goes with which start.
+        low, high = (int(self.starts.min()), int(self.ends.max())) if len(self.starts) else (0, 0)
+        bits = (high - low + 1).bit_length()
+        if int(self.groups.max(initial=0)).bit_length() + bits < 62 and low > -(1 << 61):
+            # Each group gets a stretch of one time line.
+            shifts = (self.groups << bits) - low
+            starts, ends = union(self.starts + shifts, self.ends + shifts)
+            groups = starts >> bits
+            shifts = (groups << bits) - low
+            return Spans(groups, starts - shifts, ends - shifts)
         groups, starts = sorted_within(self.groups, self.starts)
         ends = sorted_within(self.groups, self.ends)[1]
         opens = np.ones(len(starts) + 1, bool)

@@ -129,8 +129,8 @@ class Reader:
         # NULL is its own absolute value, and so passes.
         is_sound = (durations >= 0) & (durations <= LONGEST_NS) & (np.abs(starts) <= LATEST_NS)
         self._unsound_rows += len(starts) - int(is_sound.sum())
-        own = rows["at"] - first
-        begins, walls = steps["start_ns"][own], steps["wall_ns"][own]
+        counts = np.diff(np.searchsorted(rows["at"], first + np.arange(len(steps["step"]) + 1)))
+        begins, walls = (np.repeat(steps[name], counts) for name in ("start_ns", "wall_ns"))
         rows["is_placed"] = (starts >= begins) & (starts <= begins + walls) & (walls != NULL)
         if not rows["is_placed"].all():
             # A profile's step may have rows before and after its span, all on one clock.
@@ -139,10 +139,12 @@ class Reader:
                 & (np.abs(starts / DAY_NS - begins / DAY_NS) <= 1)
                 & (walls != NULL)
             )
-            is_off = is_sound & ~rows["is_placed"] & ~is_near & (steps["step"][own] != NULL)
+            is_off = (
+                is_sound & ~rows["is_placed"] & ~is_near & np.repeat(steps["step"] != NULL, counts)
+            )
             self.off_clock_rows += int(is_off.sum())
             rows["is_placed"] |= is_near
-        if "name" in rows:
+        if "name" in rows and not rows["name"].all():
             rows["name"] = np.where(rows["name"], rows["name"], rows["node_name"])
         for column in self._matchers.keys() & rows.keys():
             is_sound &= self.matches(column, rows[column])
@@ -150,7 +152,8 @@ class Reader:
         rows = take(rows, is_sound & (rows.pop("duplicate") != 1))
         if "kind" in rows:
             kinds = self._kinds(rows["kind"])
-            rows["kind"] = kinds + ((kinds == OP) & (rows["category"] == self._launch))
+            kinds[(kinds == OP) & (rows["category"] == self._launch)] = DISPATCH
+            rows["kind"] = kinds
         return rows
 
     def _frame(self, groups: list[dict[str, Columns]]) -> Frame:

@@ -9,7 +9,17 @@ from itertools import pairwise
 
 from tfwire._formats import naming
 from tfwire._schema.columns import NULL, Selections
-from tfwire.analysis._arrays import Array, ById, Columns, grown, np, quantile, run_starts, summed
+from tfwire.analysis._arrays import (
+    Array,
+    ById,
+    Columns,
+    counted,
+    grown,
+    np,
+    quantile,
+    run_starts,
+    summed,
+)
 from tfwire.analysis._frames import HOST, KINDS, OTHER, TRANSFER, Frame, Reader
 from tfwire.analysis._results import TopEntry
 from tfwire.analysis._selection import Grouping
@@ -144,9 +154,9 @@ class Top:
 
         for rows in self._spool.read():
             own = places.take(rows["key"], mode="clip").astype(np.int64)
-            own, times = own[own >= 0], rows["self_ns"][own >= 0]
-            waiting.append([own, times, np.ones(len(own), np.int64)])
-            if (size := size + len(own)) >= max(_UNMERGED_ROWS, len(waiting[0][0])):
+            chosen = np.flatnonzero(own >= 0)
+            waiting.append(counted(own[chosen], rows["self_ns"][chosen]))
+            if (size := size + len(waiting[-1][0])) >= max(_UNMERGED_ROWS, len(waiting[0][0])):
                 waiting, size = [merged()], 0
         return merged()
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from tfwire.analysis._arrays import Array, np
+from tfwire.analysis._arrays import Array, np, union
 
 
 class Cover:
     """The moments that any of some spans covers, as stretches in order that do not touch."""
 
     def __init__(self, starts: Array, ends: Array) -> None:
-        starts, ends = np.sort(starts), np.sort(ends)
-        opens = np.ones(len(starts) + 1, bool)
-        opens[1:-1] = starts[1:] > ends[:-1]
-        at = np.flatnonzero(opens)
-        self.starts, self.ends = starts[at[:-1]], ends[at[1:] - 1]
+        self.starts, self.ends = union(starts, ends)
         self._sums = np.append(0, np.cumsum(self.ends - self.starts))
 
     def until(self, times: Array) -> Array:

@@ -42,15 +42,14 @@ class _Stretch:
 
 def _work_times(work: Spans, everything: Cover, starts: Array, ends: Array) -> Columns:
     """The mean, over the chips, of their compute, and of what no compute of theirs hides."""
-    chips, roles = np.divmod(work.groups, _WORK_ROLES)
-    found = []
-    for chip in np.flatnonzero(np.bincount(chips)).tolist():
-        is_own, levels = chips == chip, [np.zeros(len(starts), np.int64)]
-        for role in range(_WORK_ROLES):
-            own = is_own & (roles <= role)
-            if not (own & (roles == role)).any():
+    present, found = set(np.flatnonzero(np.bincount(work.groups)).tolist()), []
+    for first in {group - group % _WORK_ROLES for group in present}:
+        levels = [np.zeros(len(starts), np.int64)]
+        for group in range(first, first + _WORK_ROLES):
+            if group not in present:
                 levels.append(levels[-1])
                 continue
+            own = (work.groups >= first) & (work.groups <= group)
             cover = everything if own.all() else Cover(work.starts[own], work.ends[own])
             levels.append(cover.within(starts, ends))
         found.append(np.diff(levels, axis=0))
@@ -105,10 +104,11 @@ class Ledger:
         """Traces may overlap, and each one's rows explain only its own gaps."""
         walls = steps["wall_ns"]
         walls = np.where((walls > 0) & (walls <= DAY_NS), walls, 0)
-        places, own = np.cumsum(walls) - walls, rows["at"] - steps["at"][0]
-        starts = rows["start_ns"] + (places - steps["start_ns"])[own]
-        ends = np.minimum(starts + rows["duration_ns"], (places + walls)[own])
-        self._keep(rows, starts, ends, rows["is_placed"] & (starts >= places[own]))
+        places = np.cumsum(walls) - walls
+        counts = np.diff(np.searchsorted(rows["at"], steps["at"]), append=len(rows["at"]))
+        starts = rows["start_ns"] + np.repeat(places - steps["start_ns"], counts)
+        ends = np.minimum(starts + rows["duration_ns"], np.repeat(places + walls, counts))
+        self._keep(rows, starts, ends, rows["is_placed"] & (starts >= np.repeat(places, counts)))
         self._stretch.steps.append(steps | {"start_ns": places, "wall_ns": walls})
         self._settle()
 
@@ -128,10 +128,10 @@ class Ledger:
         groups = roles.astype(np.int64)
         if not is_op.all():
             groups += self._chip(rows["device"]) * ~is_op * _WORK_ROLES
-        own = np.flatnonzero(is_kept & (roles < _WORK_ROLES))
-        work = Spans(groups[own], starts[own], ends[own])
+        is_work = is_kept & (roles < _WORK_ROLES)
+        work = Spans(*take({"group": groups, "start": starts, "end": ends}, is_work).values())
         stretch.work.append(work if stretch.profile is None else work.merged())
-        own = np.flatnonzero(is_kept & (roles >= _WORK_ROLES) & (roles != r.NOTHING))
+        own = np.flatnonzero(is_kept & ~is_work & (roles != r.NOTHING))
         stretch.spans.append(
             {"start": starts[own], "end": ends[own], "role": roles[own]}
             | {name: rows[name][own].astype(np.int32) for name in ("name", "op", "module")}

@@ -66,7 +66,9 @@ class Roles:
         rows = frame.nodes
         kinds, categories = rows["kind"], rows["category"]
         is_op, is_kernel = kinds == _frames.OP, kinds == _frames.KERNEL
-        roles: Array = np.where(is_op, self._of_op(rows["op"]), self._of_kind[kinds]).astype("i1")
+        roles: Array = self._of_op(rows["op"]).astype(np.int8)
+        if not is_op.all():
+            roles = np.where(is_op, roles, self._of_kind[kinds])
         roles[(roles == COMPUTE) & (rows["self_ns"] < rows["duration_ns"])] = ENCLOSING
         if categories.any():
             own = np.flatnonzero((is_op | is_kernel) & (categories != 0))

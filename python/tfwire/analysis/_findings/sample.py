@@ -20,7 +20,7 @@ _TEXTS = (
 )
 _TIMES = ("start_ns", "duration_ns", "self_ns")
 # Half of the steps are dropped whenever there are more steps and more rows than one of these.
-_LIMITS = ((24, 1 << 17), (2, 1 << 20))
+_LIMITS = ((24, 1 << 16), (2, 1 << 20))
 
 
 def _lots(numbers: Array) -> Array:
