@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tfwire._formats import naming
 from tfwire._schema.columns import Selections
-from tfwire.analysis._arrays import ById, grown, np, take
+from tfwire.analysis._arrays import ById, grown, np
 from tfwire.analysis._frames import COPY, KERNEL, OP, Frame, Reader
 from tfwire.analysis._top import columns_for, grouper
 
@@ -39,13 +39,13 @@ class Scopes:
         self._totals, self._backward = np.zeros(0, np.int64), np.zeros(0, np.int64)
 
     def add(self, frame: Frame) -> None:
-        is_work = np.isin(frame.nodes["kind"], (OP, KERNEL, COPY))
-        rows = take({name: frame.nodes[name] for name in self.columns["nodes"]}, is_work)
-        ids, times = self._group(rows), rows["self_ns"]
+        rows = frame.nodes
+        is_work = np.isin(rows["kind"], (OP, KERNEL, COPY))
+        ids, times = self._group(rows)[is_work], rows["self_ns"][is_work]
         size = int(ids.max(initial=0)) + 1
         self._totals, self._backward = grown(self._totals, size), grown(self._backward, size)
         np.add.at(self._totals, ids, times)
-        np.add.at(self._backward, ids, times * self._is_backward(rows["name"]))
+        np.add.at(self._backward, ids, times * self._is_backward(rows["name"][is_work]))
 
     def boxes(self) -> list[Box]:
         """Each scope comes before its parts, the largest first. The narrow ones are left out."""
