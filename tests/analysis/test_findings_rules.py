@@ -132,6 +132,31 @@ def test_only_compilation_after_the_first_step_is_a_finding(step, expected):
     assert Gpus(fill, length=lambda own: 1000 + 9000 * (own == step)).found() == expected
 
 
+def test_another_thread_is_blamed_only_if_the_launch_waited_for_it():
+    def loading_until(end):
+        def fill(run):
+            run.host("load_batch", 0, end, thread="prefetcher")
+            run.layers(602, 398, launch=(600, 2))
+
+        return Gpus(fill)
+
+    assert loading_until(590).found() == [("input", "load_batch", 590)]
+    assert loading_until(400).found() == [("host", "train", 600)]
+
+
+def test_compilation_in_the_last_inferred_step():
+    made = Made()
+    host, stream = made.line(HOST, "python"), made.line("/device:GPU:0", "Stream #1")
+    for step in range(5):
+        at, late = step * 1000 * US, 5000 * US * (step == 4)
+        host("PjitFunction(f)", at, late + 3 * US)
+        if late:
+            host("backend_compile", at + 1, late)
+        host("cuLaunchKernel", at + late + US, US, correlation_id=step)
+        stream("k", at + late + 3 * US, 997 * US, hlo_module="jit_f", correlation_id=step)
+    assert found(made.data) == [("compile", "jit_f", 1001)]
+
+
 def test_steps_whose_kernels_were_not_recorded_are_not_idle():
     assert Gpus(lambda run: run.step < 2 and run.layers(2, 998)).found() == []
 

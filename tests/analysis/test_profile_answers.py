@@ -58,6 +58,11 @@ def test_busy_time_is_a_union():
     assert load.busy_ns == union((row.start_ns, row.start_ns + row.duration_ns) for row in work)
 
 
+def test_the_host_is_busy_for_no_longer_than_the_steps():
+    loads = analysis.summary(RECORDED / "jax_all_reduce.xplane.pb.gz").devices
+    assert [(load.kind, load.share <= 1) for load in loads] == [("host", True), ("op", True)]
+
+
 def allocating():
     """Step 1 holds a and c over 1,000 that were there. b has a's size, and is freed."""
     made = Made()

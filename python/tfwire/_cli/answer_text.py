@@ -71,6 +71,8 @@ def summary(result: analysis.Summary, by: str) -> None:
         say(f"The mean step{which}: {', '.join(parts)}")
     times = time_by_kind(result.time_ns, result.dispatch_ns)
     kinds = ", ".join(f"{title} {duration(time)}" for title, time in times)
+    if any(naming.is_tpu(load.device) for load in result.devices):
+        kinds = kinds.replace("GPU", "TPU")
     say(f"Summed time, where rows may overlap: {kinds or 'none'}")
     if result.stragglers:
         say()

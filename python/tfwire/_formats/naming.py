@@ -158,6 +158,11 @@ def chip(device: str) -> str:
     return _STREAM.sub("", device)
 
 
+def is_tpu(device: str) -> bool:
+    """Whether a device's kernels are a TPU's ops."""
+    return "TPU" in device
+
+
 def peer_group(device: str) -> str:
     """What devices of one type and job share, and so can be expected to do like work."""
     return re.sub("[0-9]+", "", chip(device))

@@ -6,10 +6,25 @@ from collections import Counter
 from typing import ClassVar
 
 from tfwire._schema.columns import NULL, Selections
-from tfwire.analysis._arrays import ById, Spans, np, summed, sums
-from tfwire.analysis._frames import KINDS, Frame, Reader
+from tfwire.analysis._arrays import Array, ById, Columns, Spans, np, summed, sums, take
+from tfwire.analysis._frames import HOST, KINDS, OTHER, Frame, Reader
 from tfwire.analysis._results import DeviceLoad
 from tfwire.analysis._workers import concurrent_sources, qualified
+
+
+def _of_profiles(frame: Frame, is_profile: Array) -> Columns:
+    """A profile's instants are no load, and its host's spans may reach into other steps."""
+    rows = {name: frame.nodes[name] for name in ("at", "device", "kind", "start_ns", "duration_ns")}
+    own = rows["at"] - frame.first
+    is_cut = is_profile[own] & (rows["kind"] == HOST) & frame.nodes["is_placed"]
+    first = frame.steps["start_ns"][own[is_cut]]
+    last = first + frame.steps["wall_ns"][own[is_cut]]
+    starts, durations = rows["start_ns"].copy(), rows["duration_ns"].copy()
+    ends = np.clip(starts[is_cut] + durations[is_cut], first, last)
+    starts[is_cut] = np.clip(starts[is_cut], first, last)
+    durations[is_cut] = ends - starts[is_cut]
+    is_instant = is_profile[own] & (rows["kind"] == OTHER) & (durations == 0)
+    return take(rows | {"start_ns": starts, "duration_ns": durations}, ~is_instant)
 
 
 class Loads:
@@ -31,6 +46,8 @@ class Loads:
 
     def add(self, frame: Frame) -> None:
         rows = frame.nodes
+        if (is_profile := self._reader.are_profiles(frame.steps)).any():
+            rows = _of_profiles(frame, is_profile)
         lanes = self._number(rows["device"]) * len(KINDS) + rows["kind"]
         width = len(self._devices) * len(KINDS)
         groups = (rows["at"] - frame.first) * width + lanes

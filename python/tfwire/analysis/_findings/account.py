@@ -19,7 +19,7 @@ _PARTS: dict[PartName, tuple[int, ...]] = {
     "compile": (r.COMPILE,),
     "input": (r.INPUT,),
     "launch": (r.LAUNCH,),
-    "host": (r.CPU_OP, r.ANNOTATION, r.PYTHON, r.RUNTIME, r.MARKER, r.NOTHING),
+    "host": (r.CPU_OP, r.ANNOTATION, r.AWAITED, r.PYTHON, r.RUNTIME, r.MARKER, r.NOTHING),
     "between steps": (r.BETWEEN,),
 }
 
@@ -92,13 +92,15 @@ def account_of(reader: Reader, ledger: Ledger, series: Series) -> Account | None
     rule, roles = names[int(all_steps.rule[steps["at"][0]])], entries["role"]
     is_inferred = rule in naming.INFERRED_RULES
     if is_inferred and (steps["pause"] >= 0).sum() > 1:
-        # The last one is cut short where its work ends.
-        steps = take(steps, steps["pause"] >= 0)
+        # The last one is cut short where its work ends, and so counts only if it is long even so.
+        is_whole = (steps["pause"] >= 0) | (steps["length"] > np.median(steps["length"]))
+        steps = take(steps, is_whole)
     is_named = ById(lambda id: naming.suggests_input(names[id]))
-    is_users = (roles == r.ANNOTATION) | (roles == r.PYTHON)
+    is_users = np.isin(roles, (r.ANNOTATION, r.AWAITED, r.PYTHON))
     is_loader = is_users & (is_named(entries["name"] * is_users) > 0)
     is_between = (roles == r.NOTHING) & ((entries["is_after"] > 0) | is_inferred)
     entries["role"] = np.select([is_loader, is_between], [r.INPUT, r.BETWEEN], roles)
+    entries["is_awaited"] = (roles == r.AWAITED).astype(np.int64)
     entries["is_loader"] = is_loader.astype(np.int64)
     if (
         rule not in naming.PROFILE_RULES

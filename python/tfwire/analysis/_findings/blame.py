@@ -22,6 +22,7 @@ _TIERS = (
     # A wait that no span shows.
     (r.NOTHING,),
     (r.ANNOTATION,),
+    (r.AWAITED,),
     (r.PYTHON,),
     (r.RUNTIME,),
     (r.MARKER,),
@@ -30,6 +31,8 @@ _TIERS = (
 _TIER = np.zeros(r.BETWEEN + 1, np.int8)
 for _tier, _roles in enumerate(_TIERS):
     _TIER[list(_roles)] = _tier
+# A launch that follows a span within this share of its length had waited for it.
+_PROMPT_SHARE = 0.1
 _LABELS = ("role", "name", "detail", "within")
 
 
@@ -72,10 +75,13 @@ class _Canvas:
         return values
 
 
-def _is_driver(spans: Columns) -> Array:
+def _is_driver(spans: Columns, is_main: Array) -> Array:
     """Which spans are of the threads that run the steps. Other threads delay no launch."""
-    for roles in ((r.MARKER, r.CALL), (r.LAUNCH,)):
-        if len(threads := spans["thread"][np.isin(spans["role"], roles)]):
+    roles = spans["role"]
+    is_call = roles == r.CALL
+    is_call &= is_main | (not (is_call & is_main).any())
+    for is_sign in (is_call | (roles == r.MARKER), roles == r.LAUNCH):
+        if len(threads := spans["thread"][is_sign]):
             return np.isin(spans["thread"], threads)
     return np.ones(len(spans["role"]), bool)
 
@@ -115,10 +121,11 @@ def _name_the_stages(canvas: _Canvas, found: Columns, names: Names) -> None:
 
 
 def _of_profile(spans: Columns, scene: Scene, names: Names) -> tuple[_Canvas, Columns]:
-    spans["is_driver"] = _is_driver(spans)
     is_call = np.isin(spans["role"], (r.CALL, r.LAUNCH))
     is_main = is_call & np.isin(spans["module"], scene.modules)
+    spans["is_driver"] = _is_driver(spans, is_main)
     calls = np.sort(spans["start"][is_main if is_main.any() else is_call])
+    launches = np.sort(spans["start"][is_call & spans["is_driver"]])
     queued = _queued(spans, scene)
     for column in list(spans):
         spans[column] = np.append(spans[column], queued[column])
@@ -127,6 +134,10 @@ def _of_profile(spans: Columns, scene: Scene, names: Names) -> tuple[_Canvas, Co
     spans = canvas.spans
     roles, lengths, is_driver = spans["role"], spans["end"] - spans["start"], spans["is_driver"]
     roles[is_driver & (roles == r.PIPELINE)] = r.INPUT
+    others = np.flatnonzero(~is_driver & (roles == r.ANNOTATION))
+    ends = spans["end"][others]
+    delays = np.append(launches, 1 << 62)[np.searchsorted(launches, ends)] - ends
+    roles[others[delays < _PROMPT_SHARE * lengths[others]]] = r.AWAITED
     # A span around several steps, such as an epoch's, says nothing of any one.
     is_own = is_driver & (_count_within(scene.edges[::3], spans) < 2)
     is_python, is_note = is_own & (roles == r.PYTHON), is_own & (roles == r.ANNOTATION)
@@ -134,6 +145,7 @@ def _of_profile(spans: Columns, scene: Scene, names: Names) -> tuple[_Canvas, Co
     # The outermost function that leads to no launch is the user's own, where the innermost is not.
     order = np.where(is_python & is_aside, -lengths, lengths)
     is_candidate = is_own | (roles <= r.CPU_COLLECTIVE) | (is_driver & (roles < r.ANNOTATION))
+    is_candidate |= roles == r.AWAITED
     best = canvas.best(is_candidate, _TIER[roles], order)
     is_queued = canvas.of("role", best, r.MARKER) == r.NOTHING
     role = np.where(is_queued, r.WAIT, canvas.of("role", best, r.NOTHING))

@@ -10,6 +10,7 @@ from tfwire.analysis._arrays import Array, np
 from tfwire.analysis._findings import roles as r
 from tfwire.analysis._findings.account import Account
 from tfwire.analysis._findings.wording import BETWEEN_STEPS, MANY_OPS, NO_SPAN, Draft, quoted
+from tfwire.analysis._results import FindingKind
 from tfwire.analysis._series import Steps
 
 # The share of the mean step from which each is reported.
@@ -78,6 +79,15 @@ class GapRules:
         under, where = naming.function(under)
         return name, under, f"{words}, mostly in {quoted(under)}" + (f" ({where})" if where else "")
 
+    def _spent_in(self, id: int, own: Array, kind: FindingKind, advice: str) -> Draft:
+        (name, detail, words), cost = self._span(id, own), self._cost(own)
+        if self._cost(own & (self._account.entries["is_awaited"] > 0)) > cost / 2:
+            words, advice = f"waiting for {words} on another thread", "awaited"
+        else:
+            words = f"in {words}"
+        where = f"is spent {words}{self._when(own)}, with no op running"
+        return Draft(kind, name, cost, where, advice, detail)
+
     def compiles(self) -> Iterator[Draft]:
         account = self._account
         own = account.has_role(r.COMPILE)
@@ -96,9 +106,7 @@ class GapRules:
         is_loader = account.entries["is_loader"] > 0
         for id, own in self._ranked("name", is_loader):
             if self._claims(own, _INPUT):
-                name, detail, words = self._span(id, own)
-                where = f"is spent in {words}{self._when(own)}, with no op running"
-                yield Draft("input", name, self._cost(own), where, "loader", detail)
+                yield self._spent_in(id, own, "input", "loader")
         if not self._claims(own := account.has_role(r.INPUT) & ~is_loader, _INPUT):
             return
         stage = self._main("name", own, 0) or NO_SPAN
@@ -113,11 +121,10 @@ class GapRules:
 
     def host(self) -> Iterator[Draft]:
         account = self._account
-        for id, own in self._ranked("name", account.has_role(r.ANNOTATION, r.PYTHON, r.RUNTIME)):
+        is_span = account.has_role(r.ANNOTATION, r.AWAITED, r.PYTHON, r.RUNTIME)
+        for id, own in self._ranked("name", is_span):
             if self._claims(own, _NAMED):
-                name, detail, words = self._span(id, own)
-                where = f"is spent in {words}{self._when(own)}, with no op running"
-                yield Draft("host", name, self._cost(own), where, "host", detail)
+                yield self._spent_in(id, own, "host", "host")
         for id, own in self._ranked("name", account.has_role(r.CPU_OP)):
             if self._claims(own, _NAMED):
                 name = self._names[id] or NO_SPAN

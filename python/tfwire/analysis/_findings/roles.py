@@ -22,6 +22,8 @@ from tfwire.analysis._frames import Frame, Reader
     CALL,
     WAIT,
     ANNOTATION,
+    # Another thread's annotation, right after which the next launch came.
+    AWAITED,
     PYTHON,
     RUNTIME,
     MARKER,
@@ -30,7 +32,7 @@ from tfwire.analysis._frames import Frame, Reader
     # What explains a gap where no row does. The first is also the role of any other row.
     NOTHING,
     BETWEEN,
-) = range(19)
+) = range(20)
 
 COLUMNS = ("kind", "name", "op", "device", "self_ns", "module", "hlo_op")
 _OF_KIND = {"op": COMPUTE, "kernel": COMPUTE, "copy": COPY, "transfer": TRANSFER}

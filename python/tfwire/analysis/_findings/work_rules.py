@@ -27,11 +27,11 @@ _FEWEST_STEPS, _PLAIN_IMBALANCE = 8, 0.4
 # A chip with less than this share of the busiest one's work has another job, or none.
 _LEAST_PART = 0.05
 _OWN_WORK = (r.COMPUTE, r.INPUT, r.CPU_OP)
-_OWN_GAPS = (r.INPUT, r.ANNOTATION, r.PYTHON, r.COMPILE, r.MARKER, r.BETWEEN)
+_OWN_GAPS = (r.INPUT, r.ANNOTATION, r.AWAITED, r.PYTHON, r.COMPILE, r.MARKER, r.BETWEEN)
 
 
 def _heaviest(keys: Array, times: Array) -> int:
-    return int(np.bincount(keys, times).argmax())
+    return int(np.bincount(keys, times + 1).argmax())
 
 
 class WorkRules:
