@@ -7,6 +7,7 @@ legends and axis labels would take `$$...$$` for mathematics.
 from __future__ import annotations
 
 import heapq
+from collections import defaultdict
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ from tfwire._display import KIND_TITLES, duration, inert, size
 from tfwire.analysis._graph import Rows
 from tfwire.analysis._lanes import Lanes
 
-MOST_BARS = 5000
+_MOST_BARS = 5000
+# Calls nest deeply on many threads, and would leave the devices no room.
+_HOST_LANES = 10
 CURVE_COLORS = ("#2f6db3", "#d9822b", "#3d9970", "#8e5ba6", "#c0392b", "#17a2b8", "#8c6d31", "#666")
 # Text is written on these, so they are light.
 _BLUE, _GREEN, _ORANGE, _PURPLE, _GREY = "#a9c6e8", "#93d1b0", "#f3c08d", "#c9aedb", "#d5dae0"
@@ -107,6 +110,7 @@ def step_times(series: list[list[tuple[int, int, float, int]]]) -> Any:
 def memory(curves: list[list[tuple[int, int]]]) -> Any:
     """Each allocator's level through the step of its peak."""
     chart = _figure("time in the step (ms)", "in use (MiB)", 240)
+    chart.y_range.start = 0
     highest = max(level for curve in curves for _, level in curve)
     for curve, color in zip(curves, CURVE_COLORS, strict=False):
         chart.step(
@@ -146,33 +150,38 @@ class _Bar(NamedTuple):
         return f"{self.device}, host activity" if self.kind == "host" else self.device
 
 
-def timeline(step: Rows, chain: list[int], names: Any) -> tuple[Any, dict[str, str]]:
-    """The longest rows of a step, in a band per device, and what their colors stand for."""
-    on_path = set(chain)
-    shown = sorted(
-        heapq.nlargest(
-            MOST_BARS,
-            range(len(step.start)),
-            key=lambda i: (i in on_path, step.end[i] - step.start[i]),
-        )
+def _laid_out(step: Rows, chain: list[int], names: Any) -> list[tuple[_Bar, int, bool]]:
+    """The rows that are drawn, each with its lane and whether it is on the critical path."""
+    on_path, texts = set(chain), (step.device, step.name, step.op, step.kind)
+    longest = heapq.nlargest(
+        _MOST_BARS,
+        range(len(step.start)),
+        key=lambda i: (i in on_path, step.end[i] - step.start[i]),
     )
-    texts = step.device, step.name, step.op, step.kind
-    rows = {i: _Bar(step.start[i], step.end[i], *(names[c[i]] for c in texts)) for i in shown}
-    # A profile has thousands of instants, which take no time.
-    rows = {
-        i: row
-        for i, row in rows.items()
-        if row.end > row.start or row.kind != "other" or i in on_path
-    }
-    lanes = {band: Lanes() for band in sorted({row.band for row in rows.values()})}
-    placed = [
-        (row, lanes[row.band].place(row.start, row.end), i in on_path) for i, row in rows.items()
-    ]
-    tops, height = {}, 0
-    for band, own in lanes.items():
-        tops[band], height = height + 1, height + len(own) + 1
-    earliest = min((row.start for row in rows.values()), default=0)
-    latest = max((row.end for row in rows.values()), default=0)
+    lanes, deep_lanes, placed = defaultdict[str, Lanes](Lanes), defaultdict[str, Lanes](Lanes), []
+    for index in sorted(longest):
+        row = _Bar(step.start[index], step.end[index], *(names[column[index]] for column in texts))
+        is_critical = index in on_path
+        # A profile has thousands of instants.
+        if row.kind == "other" and row.start == row.end and not is_critical:
+            continue
+        lane = lanes[row.band].place(row.start, row.end)
+        if row.kind == "host" and lane >= _HOST_LANES:
+            if not is_critical:
+                continue
+            lane = _HOST_LANES + deep_lanes[row.band].place(row.start, row.end)
+        placed.append((row, lane, is_critical))
+    return placed
+
+
+def timeline(step: Rows, chain: list[int], names: Any) -> tuple[Any, dict[str, str], int]:
+    """A step's rows in a band per device, their legend, and how many are left out."""
+    placed, tops, height = _laid_out(step, chain, names), {}, 0
+    for band in sorted({row.band for row, _, _ in placed}):
+        tops[band] = height + 1
+        height += 2 + max(lane for row, lane, _ in placed if row.band == band)
+    earliest = min((row.start for row, _, _ in placed), default=0)
+    latest = max((row.end for row, _, _ in placed), default=0)
     colors = [
         _PATH_COLOR if is_critical else KIND_COLORS[row.kind] for row, _, is_critical in placed
     ]
@@ -229,7 +238,7 @@ def timeline(step: Rows, chain: list[int], names: Any) -> tuple[Any, dict[str, s
     )
     kinds = {row.kind for row, _, is_critical in placed if not is_critical}
     legend = {title: KIND_COLORS[kind] for kind, title in KIND_TITLES.items() if kind in kinds}
-    return chart, {"critical path": _PATH_COLOR} | legend
+    return chart, {"critical path": _PATH_COLOR} | legend, len(step.start) - len(placed)
 
 
 def embed(charts: dict[str, Any]) -> dict[str, Any]:

@@ -72,14 +72,15 @@ def report(
 
     series = reader.steps.series[:_SERIES]
     points = [_step_points(reader.steps, each.timed, _POINTS // len(series)) for each in series]
-    charts, path, legend = {"steps": _charts.step_times(points)}, None, dict[str, str]()
+    charts = {"steps": _charts.step_times(points)}
+    path, legend, hidden = None, dict[str, str](), 0
     if peaks:
         charts["memory"] = _charts.memory(
             [_memory_curve(reader.steps, c) for _, c in peaks[:_CURVES]]
         )
     if step := finder.typical_step():
         path = finder.path(step)
-        charts["timeline"], legend = _charts.timeline(step.rows, step.chain, reader.names)
+        charts["timeline"], legend, hidden = _charts.timeline(step.rows, step.chain, reader.names)
     links = path.path if path else []
     write_html(
         "report.html",
@@ -95,7 +96,7 @@ def report(
         path=path,
         legend=legend,
         longest=heapq.nlargest(_LISTED, links, lambda link: link.running_ns + link.waiting_ns),
-        hidden_rows=max(len(step.rows.start) - _charts.MOST_BARS, 0) if step else 0,
+        hidden_rows=hidden,
         most_lines=_LINES,
         curves=_CURVES,
         colors=_charts.CURVE_COLORS,
