@@ -3,7 +3,7 @@
 use super::names::Names;
 use super::request::{Column, Request, Selection, Table, Type};
 use super::values::{Values, null_array};
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_buffer::Buffer;
 use arrow_schema::ArrowError;
 use std::{array, cell::LazyCell, mem, ops::Range};
@@ -28,6 +28,7 @@ pub struct Shared<'a> {
 pub struct Batch {
     columns: [Values; Column::ALL.len()],
     selection: Selection,
+    ready: Vec<(Column, ArrayRef)>,
     rows: usize,
     expected_rows: usize,
     text_bytes: usize,
@@ -49,6 +50,7 @@ impl Batch {
             expected_rows,
             text_bytes: 0,
             run: (0, 0),
+            ready: Vec::new(),
             is_oversized: false,
         }
     }
@@ -239,6 +241,11 @@ impl Batch {
         }
     }
 
+    /// Gives [`Self::into_arrow`] a finished column, whose memory other batches may share.
+    pub fn all_ready(&mut self, column: Column, array: ArrayRef) {
+        self.ready.push((column, array));
+    }
+
     fn check(&self) -> Result<(), ArrowError> {
         match self.is_oversized {
             true => Err(ArrowError::MemoryError("a string is longer than 1 GiB".into())),
@@ -252,6 +259,9 @@ impl Batch {
         let rows = self.rows;
         let zeros = LazyCell::new(|| Buffer::from_vec(vec![0_i64; rows + 1]));
         let arrays = self.selection.columns.iter().map(|&(column, kind)| {
+            if let Some((_, array)) = self.ready.iter().find(|ready| ready.0 == column) {
+                return Ok(array.clone());
+            }
             let values = mem::take(&mut self.columns[column as usize]);
             match values.rows {
                 Some(_) => values.into_array(kind, rows),

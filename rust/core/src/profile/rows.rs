@@ -6,10 +6,12 @@ use super::outline::{Outline, Plane};
 use super::role;
 use super::steps::Divided;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, Table};
+use arrow_array::{ArrayRef, StringArray};
 use foldhash::{HashMap, HashMapExt};
 use std::fmt::Write;
+use std::iter::repeat_n;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// A column's value for each variant, line or step.
 pub enum Cells {
@@ -41,6 +43,8 @@ pub struct Rows {
     bounds: Vec<usize>,
     /// The bytes of text in the labels of each variant, line and step.
     weights: [Vec<usize>; 3],
+    /// For each label of the steps, its first step's text, repeated for as long as a batch.
+    repeated: Vec<OnceLock<ArrayRef>>,
     freed: OnceLock<HashMap<u32, i64>>,
 }
 
@@ -129,7 +133,8 @@ impl Rows {
         }
         let weights =
             [&labels.by_variant, &labels.by_line, &labels.by_step].map(|each| weights(each));
-        Self { divided, labels, bounds, weights, freed: OnceLock::new() }
+        let repeated = labels.by_step.iter().map(|_| OnceLock::new()).collect();
+        Self { divided, labels, bounds, weights, repeated, freed: OnceLock::new() }
     }
 
     fn numbers(&self, outline: &Outline, plane: &Plane, at: usize) -> Numbers {
@@ -193,6 +198,27 @@ impl Rows {
             sparse(batch, column, values);
         }
         batch.end_rows(durations.len());
+    }
+
+    /// A file's name is often longer than the rest of a row, so batches share one copy of it.
+    fn step_labels(&self, batch: &mut Batch, steps: &[u32]) {
+        let (Some(&first), Some(&last)) = (steps.first(), steps.last()) else { return };
+        let length = self.divided.order.len().min(MAX_ROWS);
+        for (label, repeated) in self.labels.by_step.iter().zip(&self.repeated) {
+            if let (column, Cells::Texts(texts)) = label
+                && let Some(Some(text)) = texts.first()
+                && let Some(own) = texts.get(first as usize..=last as usize)
+                && own.iter().all(|own| own.as_ref() == Some(text))
+                && steps.len() <= length
+                && text.len() * length <= MAX_TEXT_BYTES
+            {
+                let make =
+                    || Arc::new(StringArray::from_iter_values(repeat_n(text, length))) as ArrayRef;
+                batch.all_ready(*column, repeated.get_or_init(make).slice(0, steps.len()));
+            } else {
+                gather(batch, std::slice::from_ref(label), steps);
+            }
+        }
     }
 
     fn memory_event(&self, batch: &mut Batch, outline: &Outline, plane: &Plane, at: usize) {
@@ -276,7 +302,7 @@ impl Rows {
         batch.all_ints(Column::Row, keys.rows.iter().map(|row| Some(i64::from(*row))));
         gather(batch, &self.labels.by_variant, &keys.variants);
         gather(batch, &self.labels.by_line, &keys.lines);
-        gather(batch, &self.labels.by_step, &keys.steps);
+        self.step_labels(batch, &keys.steps);
         next
     }
 }
