@@ -103,8 +103,8 @@ fn cells(columns: &Bound<'_, PyDict>) -> PyResult<Vec<(Column, Cells)>> {
     let mut found = Vec::new();
     for (name, values) in columns {
         let column = Column::named(&name.extract::<PyBackedStr>()?);
-        let cells =
-            values.extract().map(Cells::Ints).or_else(|_| values.extract().map(Cells::Texts));
+        let texts = || values.extract::<Vec<Option<PyBackedStr>>>().map(FromIterator::from_iter);
+        let cells = values.extract().map(Cells::Ints).or_else(|_| texts().map(Cells::Texts));
         found.push((column.ok_or_else(|| PyValueError::new_err("no such column"))?, cells?));
     }
     Ok(found)

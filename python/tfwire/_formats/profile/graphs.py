@@ -11,7 +11,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import cycle, groupby
 from typing import NamedTuple
 
 from tfwire._formats.profile.programs import Instruction, Program
@@ -45,7 +45,7 @@ def _by_graph(kernels: Iterable[Kernel]) -> dict[Graph, list[Kernel]]:
 def _among(like: list[Kernel], places: list[int]) -> list[int]:
     """The place of each of some kernels of one name, given those of the instructions they serve."""
     if len(places) in (1, len(like)):
-        return (places * len(like))[: len(like)]
+        return places * (len(like) // len(places))
     # Each device has graphs of its own, which repeat those that ran first.
     graphs = _by_graph(like)
     firsts = {graph[0]: graphs[graph] for graph in reversed(graphs)}
@@ -72,17 +72,17 @@ def _by_name(kernels: Sequence[Kernel], schedule: Sequence[Instruction]) -> dict
     }
 
 
-def _is_library_call(instruction: Instruction) -> bool:
-    return instruction.opcode == "custom-call" or (
-        bool(COLLECTIVE_OP.match(instruction.opcode)) and not instruction.opcode.endswith("-done")
+def _library_calls(schedule: Sequence[Instruction]) -> tuple[list[int], list[int]]:
+    """The places of the custom calls, and of the collectives."""
+    opcodes = list(enumerate(instruction.opcode for instruction in schedule))
+    return (
+        [place for place, opcode in opcodes if opcode == "custom-call"],
+        [place for place, op in opcodes if COLLECTIVE_OP.match(op) and not op.endswith("-done")],
     )
 
 
 def _by_order(
-    kernels: Sequence[Kernel],
-    schedule: Sequence[Instruction],
-    known: dict[int, int],
-    taken: list[int],
+    kernels: Sequence[Kernel], calls: Sequence[list[int]], known: dict[int, int], taken: list[int]
 ) -> Iterable[tuple[int, int]]:
     """Matches each run of a graph's library kernels with the library calls between its neighbours.
 
@@ -98,16 +98,15 @@ def _by_order(
             continue
         if before is None:
             before = -1 if after is None else taken[bisect_left(taken, after) - 1]
-            after = len(schedule) if after is None else after
+            after = taken[-1] if after is None else after
         elif after is None:
             after = taken[bisect_right(taken, before)]
-        calls = [place for place in range(before + 1, after) if _is_library_call(schedule[place])]
-        for is_collective in (False, True):
+        for is_collective, places in enumerate(calls):
             own = [k.variant for k in run if bool(COLLECTIVE_KERNEL.match(k.name)) == is_collective]
-            places = [p for p in calls if (schedule[p].opcode != "custom-call") == is_collective]
+            first, end = bisect_right(places, before), bisect_left(places, after)
             # One call may launch several kernels, but none launches no kernel.
-            if len(places) in (1, len(own)):
-                yield from zip(own, places * len(own), strict=False)
+            if end - first in (1, len(own)):
+                yield from zip(own, cycle(places[first:end]))
 
 
 def recover(
@@ -128,8 +127,8 @@ def recover(
         schedule = [instruction for instruction in schedule if instruction.name not in elsewhere]
         named = _by_name(members, schedule)
         taken = sorted({-1, len(schedule), *named.values()} - {_IN_DOUBT})
-        places = dict(named)
+        places, calls = dict(named), _library_calls(schedule)
         for graph in _by_graph(members).values():
-            places.update(_by_order(graph, schedule, named, taken))
+            places.update(_by_order(graph, calls, named, taken))
         found.update({variant: schedule[at] for variant, at in places.items() if at != _IN_DOUBT})
     return found

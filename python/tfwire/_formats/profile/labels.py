@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from tfwire._formats.profile import graphs
@@ -58,6 +59,7 @@ def scope_path(op_name: str) -> str:
     return _JIT.sub("", path).replace("/)", ")").strip("/")
 
 
+@lru_cache(1 << 12)
 def _name_and_op(op_name: str, op_type: str = "") -> tuple[str | None, str | None]:
     path = scope_path(op_name)
     return path or None, op_type or path.rpartition("/")[2] or None

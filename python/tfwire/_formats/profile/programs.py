@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from tfwire._backend.profile_seam import Profile
@@ -17,6 +18,7 @@ _WITH_ID = re.compile(r"(.*)\((-?\d{1,20})\)", re.DOTALL)
 _CONTROL_FLOW = frozenset(("while", "conditional", "call"))
 
 
+@lru_cache(1 << 10)
 def is_library(file: str) -> bool:
     """Whether a source file is installed code, and so probably not the user's."""
     return bool(_LIBRARY.search(file))
@@ -149,10 +151,14 @@ class Programs:
                 self._by_id[id] = name, (plane, index)
                 self._by_name.setdefault(name, []).append((plane, index))
         self._by_id.pop(None, None)
+        self._found: dict[tuple[str, int | None], tuple[str | None, Program | None]] = {}
 
     def of(self, shape: Shape) -> tuple[str | None, Program | None]:
         """The name of the module that a shape's events belong to, and its HLO."""
-        name, id = shape.text("hlo_module"), shape.integer("program_id")
+        key = shape.text("hlo_module"), shape.integer("program_id")
+        return self._found.get(key) or self._found.setdefault(key, self._look_up(*key))
+
+    def _look_up(self, name: str, id: int | None) -> tuple[str | None, Program | None]:
         known, place = self._by_id.get(None if id is None else id & UINT64_MASK, (name, None))
         if name and known != name:
             place = None

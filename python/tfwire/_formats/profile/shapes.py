@@ -72,10 +72,11 @@ def line_kind(plane: str, line: str) -> Line:
 class Shape:
     """Events with one name and equal descriptive stats, and what they are."""
 
-    __slots__ = ("category", "display_name", "kind", "line", "name", "role", "stats")
+    __slots__ = ("category", "display_name", "is_on_host", "kind", "line", "name", "role", "stats")
 
     def __init__(self, line: int, name: str, display_name: str, stats: Stats) -> None:
         self.line = line
+        self.is_on_host = line <= role.SCOPE
         self.name = name
         self.display_name = display_name
         self.stats = stats
@@ -83,11 +84,6 @@ class Shape:
         self.kind = "host"
         # None on the host leaves it to the event's scope.
         self.category: str | None = None
-
-    @property
-    def is_on_host(self) -> bool:
-        """Whether its events are on the host's threads."""
-        return self.line <= Line.COMPILER_THREAD
 
     def text(self, stat: str) -> str:
         """A stat's value, or the empty text if it has none or one of another type."""
@@ -106,8 +102,8 @@ class Shape:
 
     def add(self, bits: int) -> None:
         """Add to the role, in which a higher scope replaces a lower one."""
-        scope = max(self.role & role.SCOPE, bits & role.SCOPE)
-        self.role = (self.role | bits) & ~role.SCOPE | scope
+        own, other = self.role & role.SCOPE, bits & role.SCOPE
+        self.role = (self.role | bits) & ~role.SCOPE | (own if own > other else other)
 
 
 # A TensorFlow op is `name:Type`.

@@ -47,6 +47,9 @@ def _label(model: Model, request: Request) -> Request:
     shared = [
         {n: v for n, v in own.items() if n in wanted} for own in (by_variant, model.lines, by_step)
     ]
+    # A column with nothing but nulls costs nothing where it is left out.
+    if request.names is None:
+        shared = [{n: v for n, v in own.items() if v.count(None) < len(v)} for own in shared]
     texts = [(own, name) for own in shared for name in own if wanted[name] == "string"]
     if request.names is not None:
         for own, name in texts:

@@ -241,9 +241,11 @@ impl Batch {
         }
     }
 
-    /// Gives [`Self::into_arrow`] a finished column, whose memory other batches may share.
-    pub fn all_ready(&mut self, column: Column, array: ArrayRef) {
-        self.ready.push((column, array));
+    /// Gives [`Self::into_arrow`] a finished column, whose memory other batches may share. `None`
+    /// stands for one that was too large to make.
+    pub fn all_ready(&mut self, column: Column, array: Option<ArrayRef>) {
+        self.is_oversized |= array.is_none();
+        self.ready.extend(array.map(|array| (column, array)));
     }
 
     fn check(&self) -> Result<(), ArrowError> {

@@ -18,6 +18,7 @@ mod reading;
 mod rows;
 mod shapes;
 mod steps;
+mod texts;
 mod times;
 mod variants;
 
@@ -29,6 +30,7 @@ pub use reading::{Events, Run, Selected};
 pub use rows::{Cells, Labels, Rows};
 pub use shapes::{Shape, Vocabulary};
 pub use steps::{Divided, Extent, Roots, Window};
+pub use texts::Texts;
 pub use variants::{Call, Variant};
 
 /// Stands for no event, shape or step.

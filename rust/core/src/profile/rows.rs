@@ -5,18 +5,18 @@ use super::links::state;
 use super::outline::{Outline, Plane};
 use super::role;
 use super::steps::Divided;
+use super::texts::Texts;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, Table};
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::ArrayRef;
 use foldhash::{HashMap, HashMapExt};
 use std::fmt::Write;
-use std::iter::repeat_n;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// A column's value for each variant, line or step.
 pub enum Cells {
     /// Text.
-    Texts(Vec<Option<String>>),
+    Texts(Texts),
     /// Integers.
     Ints(Vec<Option<i64>>),
 }
@@ -44,7 +44,7 @@ pub struct Rows {
     /// The bytes of text in the labels of each variant, line and step.
     weights: [Vec<usize>; 3],
     /// For each label of the steps, its first step's text, repeated for as long as a batch.
-    repeated: Vec<OnceLock<ArrayRef>>,
+    repeated: Vec<OnceLock<Option<ArrayRef>>>,
     freed: OnceLock<HashMap<u32, i64>>,
 }
 
@@ -62,33 +62,30 @@ fn weights(columns: &[(Column, Cells)]) -> Vec<usize> {
     let mut weights = Vec::new();
     for (_, cells) in columns {
         if let Cells::Texts(texts) = cells {
-            weights.resize(weights.len().max(texts.len()), 0);
-            weights
-                .iter_mut()
-                .zip(texts)
-                .for_each(|(sum, text)| *sum += text.as_ref().map_or(0, String::len));
+            weights.resize(weights.len().max(texts.lengths().len()), 0);
+            weights.iter_mut().zip(texts.lengths()).for_each(|(sum, length)| *sum += length);
         }
     }
     weights
 }
 
-/// Looks up the selected labels. A column with nothing but nulls is left out, which costs nothing.
+/// Looks up the selected labels.
 fn gather(batch: &mut Batch, columns: &[(Column, Cells)], keys: &[u32]) {
     for (column, cells) in columns {
-        let keys = keys.iter().map(|key| *key as usize);
         match cells {
             _ if !batch.wants(*column) => {}
-            Cells::Texts(texts) => {
-                let all = keys.map(|key| texts.get(key)?.as_ref().map(String::as_bytes));
-                if all.clone().any(|text| text.is_some()) {
-                    batch.all_texts(*column, all);
-                }
+            Cells::Texts(texts) if keys.iter().any(|key| texts.get(*key).is_some()) => {
+                batch.all_ready(*column, texts.column(keys));
             }
-            Cells::Ints(ints) => sparse(batch, *column, keys.map(|key| *ints.get(key)?)),
+            Cells::Texts(_) => {}
+            Cells::Ints(ints) => {
+                sparse(batch, *column, keys.iter().map(|key| *ints.get(*key as usize)?))
+            }
         }
     }
 }
 
+/// A column with nothing but nulls is left out, and so takes no memory.
 #[inline(always)]
 fn sparse(batch: &mut Batch, column: Column, all: impl Iterator<Item = Option<i64>> + Clone) {
     if batch.wants(column) && all.clone().any(|value| value.is_some()) {
@@ -195,7 +192,9 @@ impl Rows {
                 (linked.role(at) & bit != 0)
                     .then(|| self.numbers(outline, plane(), at).get(number))?
             });
-            sparse(batch, column, values);
+            if linked.roles.iter().any(|role| role & bit != 0) {
+                sparse(batch, column, values);
+            }
         }
         batch.end_rows(durations.len());
     }
@@ -206,15 +205,13 @@ impl Rows {
         let length = self.divided.order.len().min(MAX_ROWS);
         for (label, repeated) in self.labels.by_step.iter().zip(&self.repeated) {
             if let (column, Cells::Texts(texts)) = label
-                && let Some(Some(text)) = texts.first()
-                && let Some(own) = texts.get(first as usize..=last as usize)
-                && own.iter().all(|own| own.as_ref() == Some(text))
+                && let Some(text) = texts.get(0)
+                && (first..=last).all(|step| texts.get(step) == Some(text))
                 && steps.len() <= length
                 && text.len() * length <= MAX_TEXT_BYTES
             {
-                let make =
-                    || Arc::new(StringArray::from_iter_values(repeat_n(text, length))) as ArrayRef;
-                batch.all_ready(*column, repeated.get_or_init(make).slice(0, steps.len()));
+                let whole = repeated.get_or_init(|| texts.column(&vec![0; length]));
+                batch.all_ready(*column, whole.as_ref().map(|whole| whole.slice(0, steps.len())));
             } else {
                 gather(batch, std::slice::from_ref(label), steps);
             }
@@ -241,64 +238,97 @@ impl Rows {
         });
     }
 
+    /// The keys of the first rows of `nodes` at some places, as many as a batch holds.
+    fn node_keys(&self, outline: &Outline, places: Range<usize>) -> Keys {
+        let Divided { linked, order, .. } = &self.divided;
+        let end = places.end.min(order.len()).min(places.start.saturating_add(MAX_ROWS));
+        let mut events = order.get(places.start..end).unwrap_or_default();
+        let mut keys = Keys::default();
+        let mut step = self.bounds.partition_point(|first| *first <= places.start) - 1;
+        let mut room = MAX_TEXT_BYTES;
+        // A step's events are in file order, so they come in runs that share a line.
+        while let Some(&first) = events.first()
+            && room > 0
+        {
+            let place = places.start + keys.events.len();
+            step += self.bounds[step + 1..].iter().take_while(|next| **next <= place).count();
+            let line = outline.line_of(first as usize);
+            let shared = self.weight(1, line) + self.weight(2, step);
+            let own = events.iter().take(self.bounds[step + 1] - place);
+            let own = own.take_while(|at| (**at as usize) < outline.lines[line].events.end);
+            keys.variants.extend(own.map_while(|at| {
+                let variant = linked.variant_of[*at as usize];
+                (room > 0).then(|| {
+                    room = room.saturating_sub(shared + self.weight(0, variant as usize))
+                })?;
+                Some(variant)
+            }));
+            let (count, total) = (keys.variants.len() - keys.events.len(), keys.variants.len());
+            let row = (place - self.bounds[step]) as u32;
+            keys.events.extend_from_slice(&events[..count]);
+            keys.lines.resize(total, line as u32);
+            keys.steps.resize(total, step as u32);
+            keys.rows.extend(row..row + count as u32);
+            events = &events[count..];
+        }
+        keys
+    }
+
+    #[inline(always)]
+    fn weight(&self, kind: usize, key: usize) -> usize {
+        self.weights[kind].get(key).copied().unwrap_or(0)
+    }
+
+    /// Appends the own columns of `stats` or of a table of memory events, a row at a time.
+    fn others(&self, batch: &mut Batch, outline: &Outline, places: Range<usize>) -> (Keys, usize) {
+        let (Divided { linked, order, .. }, table) = (&self.divided, batch.selection().table);
+        let (mut keys, mut text_bytes) = (Keys::default(), 0);
+        for (place, &event) in order.iter().enumerate().take(places.end).skip(places.start) {
+            let at = event as usize;
+            if table != Table::Stats && linked.role(at) & (role::ALLOCATES | role::FREES) == 0 {
+                continue;
+            }
+            if text_bytes >= MAX_TEXT_BYTES || batch.is_full() {
+                return (keys, place);
+            }
+            let (line, variant) = (outline.line_of(at), linked.variant_of[at]);
+            let plane = &outline.planes[outline.lines[line].plane];
+            if table == Table::Stats {
+                for (key, value) in plane.stats_of(outline.event_at(linked.events.list[at].at)) {
+                    batch.text(Column::Key, || Some(key.as_bytes()));
+                    stat_value(batch, value);
+                    batch.end_row();
+                }
+            } else {
+                self.memory_event(batch, outline, plane, at);
+                batch.end_row();
+            }
+            let (step, total) =
+                (self.bounds.partition_point(|first| *first <= place) - 1, batch.rows());
+            let weight =
+                self.weight(0, variant as usize) + self.weight(1, line) + self.weight(2, step);
+            text_bytes += weight * (total - keys.variants.len());
+            keys.variants.resize(total, variant);
+            keys.lines.resize(total, line as u32);
+            keys.steps.resize(total, step as u32);
+            keys.rows.resize(total, (place - self.bounds[step]) as u32);
+        }
+        (keys, places.end)
+    }
+
     /// Fills a new batch with the rows of the events at some places, or with as many as it holds.
     /// Returns the place at which to go on.
     pub fn fill(&self, outline: &Outline, batch: &mut Batch, places: Range<usize>) -> usize {
-        let (Divided { linked, order, .. }, table) = (&self.divided, batch.selection().table);
-        let (mut keys, mut next) = (Keys::default(), places.end);
-        let mut step = self.bounds.partition_point(|first| *first <= places.start) - 1;
-        let (mut line, mut text_bytes) = (0, 0);
-        for (place, &event) in order.iter().enumerate().take(places.end).skip(places.start) {
-            let at = event as usize;
-            if keys.events.len() >= MAX_ROWS || text_bytes >= MAX_TEXT_BYTES || batch.is_full() {
-                next = place;
-                break;
+        let (keys, next) = match batch.selection().table {
+            Table::Nodes if places.start < places.end.min(self.divided.order.len()) => {
+                let keys = self.node_keys(outline, places.clone());
+                self.nodes(batch, outline, &keys);
+                let next = places.start + keys.events.len();
+                (keys, next)
             }
-            match table {
-                Table::Nodes | Table::Stats => {}
-                Table::Outputs | Table::Steps => break,
-                _ if linked.role(at) & (role::ALLOCATES | role::FREES) == 0 => continue,
-                _ => {}
-            }
-            while self.bounds[step + 1] <= place {
-                step += 1;
-            }
-            if !outline.lines[line].events.contains(&at) {
-                line = outline.line_of(at);
-            }
-            let mut add_row = || {
-                let labels = [linked.variant_of[at] as usize, line, step];
-                let weights = self.weights.iter().zip(labels).filter_map(|(all, key)| all.get(key));
-                text_bytes += weights.sum::<usize>();
-                keys.events.push(event);
-                keys.variants.push(linked.variant_of[at]);
-                keys.lines.push(line as u32);
-                keys.steps.push(step as u32);
-                keys.rows.push((place - self.bounds[step]) as u32);
-            };
-            let plane = || &outline.planes[outline.lines[line].plane];
-            match table {
-                Table::Nodes => add_row(),
-                Table::Stats => {
-                    for (key, value) in
-                        plane().stats_of(outline.event_at(linked.events.list[at].at))
-                    {
-                        batch.text(Column::Key, || Some(key.as_bytes()));
-                        stat_value(batch, value);
-                        batch.end_row();
-                        add_row();
-                    }
-                }
-                _ => {
-                    self.memory_event(batch, outline, plane(), at);
-                    batch.end_row();
-                    add_row();
-                }
-            }
-        }
-        if table == Table::Nodes {
-            self.nodes(batch, outline, &keys);
-        }
+            Table::Nodes | Table::Outputs | Table::Steps => return places.end,
+            _ => self.others(batch, outline, places),
+        };
         batch.all_ints(Column::Row, keys.rows.iter().map(|row| Some(i64::from(*row))));
         gather(batch, &self.labels.by_variant, &keys.variants);
         gather(batch, &self.labels.by_line, &keys.lines);
