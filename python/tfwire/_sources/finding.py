@@ -270,13 +270,13 @@ def find(source: SourceLike, *, may_match_nothing: bool = False) -> list[Source 
 
 def rereadable(sources: Iterable[Source]) -> list[Source]:
     """The same sources, each once, with each pipe copied to a file that lasts as its item does."""
-    import shutil
-    import tempfile
-    import weakref
-
     kept: dict[object, Source] = {}
     for source in sources:
         if isinstance(source, Stream) or (isinstance(source, File) and not source.is_rereadable):
+            import shutil
+            import tempfile
+            import weakref
+
             descriptor, path = tempfile.mkstemp(prefix="tfwire-")
             copy = File(source.name, path, is_copy=True)
             weakref.finalize(copy, os.remove, path)

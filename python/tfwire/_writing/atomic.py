@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -34,7 +33,7 @@ def _renamed_file(path: str, overwrite: bool) -> Iterator[IO[bytes]]:
     if not overwrite and target.exists():
         raise FileExistsError(errno.EEXIST, "File exists (--overwrite replaces it)", path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".{target.name[:64]}.tfwire-{secrets.token_hex(4)}")
+    temporary = target.with_name(f".{target.name[:64]}.tfwire-{os.urandom(4).hex()}")
     try:
         with temporary.open("xb") as file:
             yield file

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import compress, count, groupby, islice, repeat
 from json.encoder import encode_basestring_ascii as _quote
-from operator import sub
+from operator import gt, itemgetter, sub
+from typing import Any
 
 from tfwire._formats import naming
 from tfwire.analysis._graph import Graph, Rows, Vocabulary
 from tfwire.analysis._lanes import Lanes
 
-FRACTIONS = [f".{count:03}".rstrip("0").rstrip(".") for count in range(1000)]
+FRACTIONS = [f".{part:03}".rstrip("0").rstrip(".") for part in range(1000)]
 # Events are printed this many at a time, which stays in the cache and needs no fresh pages.
 _WRITTEN_EVENTS = 1 << 9
 _CACHED_SLICES = 1 << 15
@@ -35,14 +36,32 @@ class ChromeTrace:
         self._next_arrow, self.size = 1, 0
         self._separator = "\n"
         self._description = lru_cache(_CACHED_SLICES)(self._describe)
+        self._titles = lru_cache(_CACHED_SLICES)(lambda name: f",{self._arrow_title(name)},")
         write(self._OPENING)
 
     def emit(self, events: Iterable[str]) -> None:
         events = iter(events)
         while text := ",\n".join(islice(events, _WRITTEN_EVENTS)):
-            self._write(self._separator)
-            self._write(text)
-            self._separator, self.size = ",\n", self.size + len(text)
+            self._add(text)
+
+    def _add(self, text: str) -> None:
+        self._write(self._separator)
+        self._write(text)
+        self._separator, self.size = ",\n", self.size + len(text)
+
+    def _emit_columns(self, *parts: str | list[str]) -> None:
+        """A part is one text for all events, as the last must be, or a list, as the second must.
+
+        One join of them all is several times as quick as formatting each event.
+        """
+        pieces = [part if isinstance(part, str) else "" for part in parts]
+        pieces[-1] += ",\n"
+        if pieces := pieces * len(parts[1]):
+            for at, part in enumerate(parts):
+                if isinstance(part, list):
+                    pieces[at :: len(parts)] = part
+            pieces[-1] = pieces[-1].removesuffix(",\n")
+            self._add("".join(pieces))
 
     def _process(self, pid: int, name: str) -> str:
         return f'{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":{_quote(name)}}}}}'
@@ -87,48 +106,45 @@ class ChromeTrace:
         places: list[str] = []
         for device, run in groupby(rows.device):
             (pid, lanes), own = tracks[device], slice(len(places), len(places) + len(list(run)))
-            texts = _lane_texts(pid)
-            places += map(texts, map(lanes.place, rows.start[own], rows.end[own]))
+            places += map(_lane_texts(pid), lanes.place_all(rows.start[own], rows.end[own]))
         return places
 
     def add_step(self, step: int, rows: Rows, details: Sequence[int]) -> None:
         """The rows' times count from the origin."""
-        places, ending, parts = self._places(rows), self._STEP.format(step) + "}}", FRACTIONS
-        described = map(self._description, rows.name, rows.op, rows.kind, rows.inputs, details)
-        entries = _moments(places, rows.start)
-        self.emit(
-            f'{{"ph":"X",{entry},"dur":{length // 1000}{parts[length % 1000]},{rest}{ending}'
-            for entry, length, rest in zip(
-                entries, map(sub, rows.end, rows.start), described, strict=True
-            )
-        )
+        places, ending = self._places(rows), self._STEP.format(step) + "}}"
+        entries, texts = _moments(places, rows.start), (*rows[3:7], details)
+        for first in range(0, len(entries), _WRITTEN_EVENTS):
+            own = slice(first, first + _WRITTEN_EVENTS)
+            lengths = _moments(repeat(',"dur":'), map(sub, rows.end[own], rows.start[own]))
+            described = list(map(self._description, *(column[own] for column in texts)))
+            self._emit_columns('{"ph":"X",', entries[own], lengths, ",", described, ending)
         if self._has_arrows:
-            self.emit(self._arrows(rows, places, entries))
+            self._add_arrows(rows, places, entries)
 
-    def _arrows(self, rows: Rows, places: list[str], entries: list[str]) -> Iterable[str]:
+    def _add_arrows(self, rows: Rows, places: list[str], entries: list[str]) -> None:
         """Each end of an arrow must lie inside its slice, and the first before the second."""
-        starts, ends, number = rows.start, rows.end, self._next_arrow
-        tick, title, names = self._TICK_NS, self._arrow_title, rows.name
+        starts, ends, tick = rows.start, rows.end, self._TICK_NS
         begin, end = f'{{{self._ARROW_START},"id":', f'}},\n{{{self._ARROW_END},"id":'
-
-        # A row has several consumers on average.
-        @lru_cache(_CACHED_SLICES)
-        def exit_of(row: int) -> tuple[int, str, str]:
-            last = ends[row] - tick if ends[row] > starts[row] else ends[row]
-            return last, f"{places[row]}{last // 1000}{FRACTIONS[last % 1000]}", title(names[row])
-
-        for tail, head in Graph(rows, self._words).edges(range(len(starts))):
-            last, leaves, named = exit_of(tail)
-            if last <= starts[head]:
-                arrives = entries[head]
-            elif (time := max(starts[tail], starts[head])) <= max(ends[head] - tick, starts[head]):
-                leaves, arrives = _moments([places[tail], places[head]], [time, time])
-            else:
-                continue
-            common = f"{number},{named},"
-            number += 1
-            yield f"{begin}{common}{leaves}{end}{common}{arrives}}}"
-        self._next_arrow = number
+        spans = zip(starts, ends, strict=True)
+        lasts = [stop - tick if stop > start else stop for start, stop in spans]
+        exits, titles = _moments(places, lasts), list(map(self._titles, rows.name))
+        edges = Graph(rows, self._words).edges(range(len(starts)))
+        while pairs := list(islice(edges, _WRITTEN_EVENTS)):
+            tails, heads = zip(*pairs, strict=True)
+            of_tails, of_heads = _picker(tails), _picker(heads)
+            named, leaves, arrives = of_tails(titles), of_tails(exits), of_heads(entries)
+            overlapping = compress(count(), map(gt, of_tails(lasts), of_heads(starts)))
+            for at in reversed(list(overlapping)):
+                tail, head = pairs[at]
+                if (time := max(starts[tail], starts[head])) <= max(
+                    ends[head] - tick, starts[head]
+                ):
+                    leaves[at], arrives[at] = _moments([places[tail], places[head]], [time, time])
+                else:
+                    del named[at], leaves[at], arrives[at]
+            first, self._next_arrow = self._next_arrow, self._next_arrow + len(named)
+            ids = list(map(repr, range(first, self._next_arrow)))
+            self._emit_columns(begin, ids, named, leaves, end, ids, named, arrives, "}")
 
     def add_levels(self, device: int, allocator: int, levels: Iterable[tuple[int, int]]) -> None:
         """Draws the bytes that an allocator had in use at each of some times since the origin."""
@@ -156,5 +172,12 @@ def _moments(places: Iterable[str], times: Iterable[int]) -> list[str]:
     parts = FRACTIONS
     return [
         f"{place}{time // 1000}{parts[time % 1000]}"
-        for place, time in zip(places, times, strict=True)
+        for place, time in zip(places, times, strict=False)
     ]
+
+
+def _picker(rows: Sequence[int]) -> Callable[[Sequence[Any]], list[Any]]:
+    if len(rows) == 1:
+        return lambda column: [column[rows[0]]]
+    pick = itemgetter(*rows)
+    return lambda column: list(pick(column))

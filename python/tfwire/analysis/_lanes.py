@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Iterable
 
 # Trying a few lanes in turn is quickest. Heaps keep the search of any others from being quadratic.
 _SCANNED_LANES = 8
@@ -23,9 +24,6 @@ class Lanes:
     def place(self, start: int, end: int) -> int:
         """This is quick for ascending starts. Time may go back, as it does for another worker."""
         ends = self._ends
-        if ends and ends[0] <= start:
-            ends[0] = end
-            return 0
         for lane in range(_SCANNED_LANES):
             if lane == len(ends) or ends[lane] <= start:
                 ends[lane : lane + 1] = [end]
@@ -40,6 +38,17 @@ class Lanes:
         ends[lane : lane + 1] = [end]
         heapq.heappush(self._busy, (end, lane))
         return lane
+
+    def place_all(self, starts: Iterable[int], ends: Iterable[int]) -> list[int]:
+        """The same as `place` for each row, without a call for those that fit the first lane."""
+        taken, lanes = self._ends, []
+        for start, end in zip(starts, ends, strict=True):
+            if taken and taken[0] <= start:
+                taken[0] = end
+                lanes.append(0)
+            else:
+                lanes.append(self.place(start, end))
+        return lanes
 
 
 class Stacks:

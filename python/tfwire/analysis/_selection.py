@@ -9,7 +9,6 @@ from typing import Any, Literal, TypedDict
 
 from tfwire._containers.options import Format, OnDamage, Options
 from tfwire._containers.pieces import Reporter
-from tfwire._engine.inventory import no_rows
 from tfwire._engine.progress import progress_bar
 from tfwire._engine.scan import source_batches
 from tfwire._engine.step_groups import Group, step_groups
@@ -129,4 +128,6 @@ class Input:
             return NoSelection(
                 "no row matches the step, device, node, tag and run that were asked for"
             )
+        from tfwire._engine.inventory import no_rows
+
         return no_rows(self.sources, self._options)

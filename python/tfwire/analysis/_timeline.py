@@ -178,6 +178,9 @@ class _Drawing:
 
     def _prepared(self, step: _Step, nodes: _Columns) -> list[int]:
         """Gives the rows their names, devices and starts, and says which are drawn."""
+        if step.rows < _HUGE_STEP:
+            # These are read several times, and each read of a buffer makes a new number.
+            nodes |= {name: tuple(nodes[name]) for name in ("start_ns", "duration_ns")}
         if not all(nodes["name"]):
             pairs = zip(nodes["name"], nodes["node_name"], strict=True)
             nodes["name"] = array("q", [name or own for name, own in pairs])
