@@ -26,8 +26,11 @@ def tidy(number: Any) -> float:
 
 def take(columns: Columns, rows: Array | slice) -> Columns:
     """Some rows of every column."""
-    if not isinstance(rows, slice) and rows.dtype == bool and rows.all():
-        return columns
+    if not isinstance(rows, slice) and rows.dtype == bool:
+        if rows.all():
+            return columns
+        # A mask is slow to apply where it changes often, so it is read only once.
+        rows = np.flatnonzero(rows)
     return {name: column[rows] for name, column in columns.items()}
 
 

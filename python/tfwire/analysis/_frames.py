@@ -29,6 +29,11 @@ _NEEDS = {"name": ("node_name",), "kind": ("category",)}
 _FRAME_ROWS = 1 << 15
 
 
+def _counts(rows: Columns, first: int, steps: int) -> Array:
+    """How many rows each step has."""
+    return np.diff(np.searchsorted(rows["at"], first + np.arange(steps + 1)))
+
+
 @dataclass
 class Frame:
     """Whole steps that were selected. `at`, in each table, is a step's position among all.
@@ -45,6 +50,10 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.steps["step"])
+
+    def by_row(self, values: Array) -> Array:
+        """For each row of `nodes`, its step's value."""
+        return np.repeat(values, _counts(self.nodes, self.first, len(self)))
 
 
 class Reducer(Protocol):
@@ -129,7 +138,7 @@ class Reader:
         # NULL is its own absolute value, and so passes.
         is_sound = (durations >= 0) & (durations <= LONGEST_NS) & (np.abs(starts) <= LATEST_NS)
         self._unsound_rows += len(starts) - int(is_sound.sum())
-        counts = np.diff(np.searchsorted(rows["at"], first + np.arange(len(steps["step"]) + 1)))
+        counts = _counts(rows, first, len(steps["step"]))
         begins, walls = (np.repeat(steps[name], counts) for name in ("start_ns", "wall_ns"))
         rows["is_placed"] = (starts >= begins) & (starts <= begins + walls) & (walls != NULL)
         if not rows["is_placed"].all():

@@ -15,16 +15,16 @@ from tfwire.analysis._workers import concurrent_sources, qualified
 def _of_profiles(frame: Frame, is_profile: Array) -> Columns:
     """A profile's instants are no load, and its host's spans may reach into other steps."""
     rows = {name: frame.nodes[name] for name in ("at", "device", "kind", "start_ns", "duration_ns")}
-    own = rows["at"] - frame.first
-    is_cut = is_profile[own] & (rows["kind"] == HOST) & frame.nodes["is_placed"]
-    first = frame.steps["start_ns"][own[is_cut]]
-    last = first + frame.steps["wall_ns"][own[is_cut]]
-    starts, durations = rows["start_ns"].copy(), rows["duration_ns"].copy()
-    ends = np.clip(starts[is_cut] + durations[is_cut], first, last)
-    starts[is_cut] = np.clip(starts[is_cut], first, last)
-    durations[is_cut] = ends - starts[is_cut]
-    is_instant = is_profile[own] & (rows["kind"] == OTHER) & (durations == 0)
-    return take(rows | {"start_ns": starts, "duration_ns": durations}, ~is_instant)
+    is_profile = frame.by_row(is_profile)
+    first, wall = (frame.by_row(frame.steps[name]) for name in ("start_ns", "wall_ns"))
+    is_cut = is_profile & (rows["kind"] == HOST) & frame.nodes["is_placed"]
+    offsets = rows["start_ns"] - first
+    starts, ends = (
+        np.minimum(np.maximum(t, 0), wall) for t in (offsets, offsets + rows["duration_ns"])
+    )
+    rows["start_ns"] = np.where(is_cut, first + starts, rows["start_ns"])
+    rows["duration_ns"] = np.where(is_cut, ends - starts, rows["duration_ns"])
+    return take(rows, ~(is_profile & (rows["kind"] == OTHER) & (rows["duration_ns"] == 0)))
 
 
 class Loads:

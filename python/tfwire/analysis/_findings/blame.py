@@ -64,7 +64,8 @@ class _Canvas:
 
     def best(self, is_candidate: Array, *order: Array) -> Array:
         """For each piece, the first by `order` of the spans over it, or -1."""
-        own = np.flatnonzero(is_candidate)
+        if not len(own := np.flatnonzero(is_candidate)):
+            return np.full(len(self.lengths), -1)
         own = own[np.lexsort([key[own] for key in reversed(order)])]
         found = first_over(self.firsts[own], self._ends[own], len(self.lengths))
         spans: Array = np.append(own, -1)[found]
@@ -127,8 +128,10 @@ def _of_profile(spans: Columns, scene: Scene, names: Names) -> tuple[_Canvas, Co
     calls = np.sort(spans["start"][is_main if is_main.any() else is_call])
     launches = np.sort(spans["start"][is_call & spans["is_driver"]])
     queued = _queued(spans, scene)
+    is_busywork = (spans["role"] == r.RUNTIME) | (spans["role"] == r.PYTHON)
+    kept = np.flatnonzero(spans["is_driver"] | ~is_busywork)
     for column in list(spans):
-        spans[column] = np.append(spans[column], queued[column])
+        spans[column] = np.append(spans[column][kept], queued[column])
     canvas = _Canvas(spans, scene)
     spans.clear()
     spans = canvas.spans
@@ -184,6 +187,11 @@ def _of_trace(spans: Columns, scene: Scene) -> tuple[_Canvas, Columns]:
     return canvas, {"role": role, "name": name, "detail": blank, "within": blank}
 
 
+def _totals(pieces: Columns, keys: tuple[str, ...]) -> Columns:
+    firsts = run_starts(*(pieces[key] for key in keys))
+    return take(pieces, firsts) | {"time": np.add.reduceat(pieces["time"], firsts)}
+
+
 def blame(spans: Columns, scene: Scene, names: Names, is_profile: bool) -> Columns:
     """The `time` of each `role` and `name` in each `window`, the stretch after that edge.
 
@@ -193,6 +201,7 @@ def blame(spans: Columns, scene: Scene, names: Names, is_profile: bool) -> Colum
     found |= {"window": canvas.windows, "time": canvas.lengths}
     found = take(found, (canvas.windows % 3 != 2) & (found["role"] != r.WAIT))
     keys = ("window", *_LABELS)
+    # Most pieces are like the one before.
+    found = _totals(found, keys)
     found = take(found, np.lexsort([found[key] for key in keys]))
-    firsts = run_starts(*(found[key] for key in keys))
-    return take(found, firsts) | {"time": np.add.reduceat(found["time"], firsts)}
+    return _totals(found, keys)
