@@ -1,4 +1,4 @@
-# Sourced by the other scripts. `set_up EXTRAS [GROUP...]` makes and activates .venv, with tfwire
+# Sourced by the other scripts. `set_up EXTRA_OR_GROUP...` makes and activates .venv, with tfwire
 # installed from this tree. It does nothing that is already done.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -8,26 +8,52 @@ has_rust() {
   python -B -c 'import runpy, sys; sys.exit(not runpy.run_path(sys.argv[1])["_is_native"]())' "$root/build_backend/tfwire_build.py"
 }
 
+# Prints what some extras and dependency groups need, one requirement a line.
+requirements() {
+  python - "$root/pyproject.toml" "$@" <<'PYTHON'
+import sys, tomllib
+
+with open(sys.argv[1], "rb") as file:
+    settings = tomllib.load(file)
+lists = settings["project"]["optional-dependencies"] | settings["dependency-groups"]
+names = sys.argv[2:]
+for name in names:
+    for item in lists[name]:
+        if item.startswith("tfwire["):
+            names += item[7:-1].split(",")
+        else:
+            print(item)
+PYTHON
+}
+
+install() {
+  local name stale=()
+  for name in "$@"; do
+    [ "$venv/has-$name" -nt "$root/pyproject.toml" ] || stale+=("$name")
+  done
+  [ ${#stale[@]} -gt 0 ] || return 0
+  # Python compiles the few modules that are used far sooner than pip compiles them all.
+  pip install --quiet --no-compile --requirement <(requirements "$@") >&2
+  touch "${stale[@]/#/$venv/has-}"
+}
+
 set_up() {
-  local extras=$1 venv=$root/.venv
-  shift
+  local venv=$root/.venv building=
+  unset PYTHONDONTWRITEBYTECODE
   if [ ! -x "$venv/bin/python" ]; then
-    echo "Setting up $venv, which takes a few minutes the first time." >&2
+    echo "Setting up $venv, which takes a minute or two the first time." >&2
     "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfwire needs Python 3.11 or later: set PYTHON to one")'
     "${PYTHON:-python3}" -m venv "$venv"
   fi
   source "$venv/bin/activate"
-  for group in build "$@"; do
-    if [ ! "$venv/group-$group" -nt "$root/pyproject.toml" ]; then
-      pip install --quiet 'pip>=25.1' >&2
-      pip install --quiet --group "$root/pyproject.toml:$group" >&2
-      touch "$venv/group-$group"
-    fi
-  done
-  local stamp=$venv/extras-$extras
+  install build
+  local stamp=$venv/has-tfwire
   if [ ! -e "$stamp" ] || [ -n "$(find "$root"/{rust/core,rust/python,Cargo.*,pyproject.toml} -type f -newer "$stamp")" ]; then
     has_rust || echo "There is no recent Rust, so only the slower pure back end is set up." >&2
-    pip install --quiet --no-build-isolation --editable "$root[$extras]" >&2
-    touch "$stamp"
+    # The compiler and the downloads run side by side.
+    { pip install --quiet --no-build-isolation --no-deps --editable "$root" >&2 && touch "$stamp"; } &
+    building=$!
   fi
+  install "$@"
+  [ -z "$building" ] || wait "$building"
 }

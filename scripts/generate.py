@@ -44,7 +44,7 @@ from tfwire._messages.message import Message as _Message
 
 def compile_schema() -> bytes:
     """The FileDescriptorSet that the Rust build compiles."""
-    command = ["cargo", "run", "--quiet", "--package", "tfwire-core", "--example", "descriptor_set"]
+    command = ["cargo", "run", "--quiet", "--release", "--example", "descriptor_set"]
     return subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
 
 

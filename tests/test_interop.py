@@ -15,7 +15,7 @@ from support.google import DESCRIPTOR_SET, outline
 import tfwire
 from tfwire import compat
 
-pytestmark = pytest.mark.interop
+pytestmark = [pytest.mark.interop, pytest.mark.one_backend]
 ON_A_CPU = [files.CONVNET, files.CLUSTER, files.RNN]
 ON_A_GPU = [files.DIALECTS / f"{name}.pbtxt" for name in ("op_in_name", "broken_gpu_clock")]
 MODULES = [

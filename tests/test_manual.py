@@ -12,6 +12,7 @@ from support.running import cli
 import tfwire
 from tfwire._messages import classes
 
+pytestmark = pytest.mark.one_backend
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(<!-- needs TensorFlow -->\n)?```python\n(.*?)```", re.DOTALL)
 LAYERS = [

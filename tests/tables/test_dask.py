@@ -16,6 +16,8 @@ import tfwire
 import tfwire.dask
 from tfwire._ingestion import cluster as ingestion
 
+pytestmark = pytest.mark.one_backend
+
 
 @pytest.fixture(scope="module")
 def client():

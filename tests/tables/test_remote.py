@@ -14,6 +14,8 @@ from support.running import cli, cli_json
 import tfwire
 import tfwire.dask
 
+pytestmark = pytest.mark.one_backend
+
 
 class Plain(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *arguments):

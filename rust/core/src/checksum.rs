@@ -15,17 +15,3 @@ pub fn crc32(bytes: &[u8], before: u32) -> u32 {
     digest.update(bytes);
     digest.finalize() as u32
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn continues_to_the_standard_check_value() {
-        assert_eq!(super::crc32(b"6789", super::crc32(b"12345", 0)), 0xcbf4_3926);
-    }
-
-    #[test]
-    fn masks_the_standard_check_value() {
-        let expected = 0xe306_9283_u32.rotate_right(15).wrapping_add(0xa282_ead8);
-        assert_eq!(super::masked_crc(b"123456789"), expected);
-    }
-}

@@ -4,6 +4,7 @@ mod checks;
 
 use prost::Message;
 use std::{fs, path::PathBuf};
+use tfwire_core::checksum::{crc32, masked_crc};
 use tfwire_core::dumps::{parse_json, parse_text};
 use tfwire_core::envelope::{Envelope, Rigor, unpack};
 use tfwire_core::framing::{Framing, Run, Stop};
@@ -59,6 +60,13 @@ fn events_that_prost_alone_refuses_are_unpacked() {
     // A step with a bit past the 64th, and a tagged RunMetadata with an empty StepStats.
     let event = [&[0x10, 0x87][..], &[0x80; 8], &[0x02, 0x42, 4, 0x12, 2, 0x0a, 0]].concat();
     assert_eq!(unpacked(&event).traces[0].label.as_ref().unwrap().step, 7);
+}
+
+#[test]
+fn checksums_give_the_standard_check_values() {
+    assert_eq!(crc32(b"6789", crc32(b"12345", 0)), 0xcbf4_3926);
+    let masked = 0xe306_9283_u32.rotate_right(15).wrapping_add(0xa282_ead8);
+    assert_eq!(masked_crc(b"123456789"), masked);
 }
 
 #[test]
