@@ -68,7 +68,8 @@ def test_links_lead_somewhere(page):
         link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text())
     ):
         assert (page.parent / target).is_file()
-        assert not anchor or f"# {anchor}\n" in (page.parent / target).read_text().lower()
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_the_public_names():
