@@ -69,7 +69,9 @@ def test_links_lead_somewhere(page):
     ):
         assert (page.parent / target).is_file()
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
+        ]
 
 
 def test_the_public_names():

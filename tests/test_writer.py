@@ -1,11 +1,14 @@
 import io
+from functools import partial
 
 import pytest
+from google.protobuf.json_format import MessageToJson
 from support.files import SMALL, delimited, payloads, plain, tfrecord
 from support.google import Event, RunMetadata, StepStats
 from support.made_up import numbered, numbers
 
 import tfwire
+from tfwire._writing import dumping
 
 GOOGLES = StepStats.FromString(SMALL)
 
@@ -97,3 +100,22 @@ def test_misuse(tmp_path):
             writer.write(GOOGLES, step=3)
     with pytest.raises(ValueError, match="closed"):
         writer.write(GOOGLES)
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+@pytest.mark.parametrize("printer", [str, MessageToJson, partial(MessageToJson, indent=None)])
+def test_a_step_that_is_printed_in_pieces_is_printed_as_by_google(printer, is_wrapped, monkeypatch):
+    monkeypatch.setattr(dumping, "_PIECE_ROWS", 3)
+    step = StepStats.FromString(SMALL)
+    step.dev_stats[0].node_stats.add()
+    step.dev_stats[0].thread_names[7] = "}"
+    step.dev_stats.add(device="empty")
+    step.dev_stats.add(node_stats=[{}, {"node_name": "a}"}])
+    step.dev_stats.add(node_stats=[{"node_name": "alone"}])
+
+    def dump(message):
+        theirs = StepStats.FromString(message.SerializeToString())
+        return printer(RunMetadata(step_stats=theirs) if is_wrapped else theirs)
+
+    pieces = list(dumping.dumped(tfwire.StepStats.FromString(step.SerializeToString()), dump))
+    assert len(pieces) > 6 and "".join(pieces) == dump(step)

@@ -29,6 +29,7 @@ from tfwire._sources.finding import rereadable
 from tfwire._sources.kinds import File, Source
 from tfwire._writing import conversion
 from tfwire._writing.atomic import atomic_file
+from tfwire._writing.dumping import dumped
 from tfwire._writing.writer import COMPRESSIONS, Writer, layout_for_name, resolve_target
 
 
@@ -103,17 +104,16 @@ def cat(arguments: shared.Arguments) -> None:
     )
     first = list(islice(labelled, 2))
     is_one = len(first) == 1
-    for message, label in chain(first, labelled):
+
+    def dump(message: Any) -> str:
         if arguments.json:
-            text = message.to_json(indent=2 if is_one else None) + "\n"
-        elif is_one:
-            text = _as_text(message)
-        else:
-            text = f"# {_display.inert(label)}\n" + _as_text(
-                RunMetadata(step_stats=message) if is_trace else message
-            )
+            return str(message.to_json(indent=2 if is_one else None)) + "\n"
+        return _as_text(RunMetadata(step_stats=message) if is_trace and not is_one else message)
+
+    for message, label in chain(first, labelled):
+        heading = "" if is_one or arguments.json else f"# {_display.inert(label)}\n"
         # The text format is UTF-8, whatever the locale.
-        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.writelines(map(str.encode, chain([heading], dumped(message, dump))))
     if is_trace and not first:
         warn(UserWarning(str(no_rows(sources, options))))
 

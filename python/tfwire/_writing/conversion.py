@@ -55,7 +55,7 @@ def convert(
     with Writer(target, format=format, compression=compression, message=message) as writer:
         for item in chain(first, items):
             if isinstance(item, bytes):
-                writer._write_records(item)
+                writer._write_records([item])
             else:
                 writer.write(item)
     if selector.has_profile:

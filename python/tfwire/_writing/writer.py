@@ -7,6 +7,7 @@ import threading
 import time
 import warnings
 import zlib
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, Literal, Self, get_args
@@ -14,11 +15,12 @@ from typing import IO, Any, Literal, Self, get_args
 from tfwire._backend import primitives
 from tfwire._containers.options import FORMATS, Format, message_name, one_of
 from tfwire._formats.steps import Step
-from tfwire._messages.classes import Event, RunMetadata, StepStats
+from tfwire._messages.classes import Event, RunMetadata, StepStats, TaggedRunMetadata
 from tfwire._messages.readable import as_message, type_name
 from tfwire._schema.records import TRACE_MESSAGES, ZLIB_WINDOW_BITS
 from tfwire._schema.wire import write_varint
 from tfwire._sources.places import local_path
+from tfwire._writing.dumping import dumped
 from tfwire._writing.remote import RemotePath, uploaded_file
 
 Compression = Literal["gzip", "zlib", "zstd", "none"]
@@ -61,11 +63,23 @@ def layout_for_name(name: str) -> tuple[Format, Compression]:
     ), compression
 
 
-def _tfrecord(payload: bytes) -> bytes:
-    parts = (len(payload).to_bytes(8, "little"), payload)
-    return b"".join(
-        p for part in parts for p in (part, primitives.masked_crc(part).to_bytes(4, "little"))
-    )
+def _tfrecord(*parts: bytes) -> list[bytes]:
+    """A record in pieces, so that a huge payload is not copied once more."""
+    payload = b"".join(parts)
+    length = len(payload).to_bytes(8, "little")
+    checksums = [primitives.masked_crc(part).to_bytes(4, "little") for part in (length, payload)]
+    return [length + checksums[0], payload, checksums[1]]
+
+
+def _field(message: Any, name: str, parts: list[bytes]) -> list[bytes]:
+    """A length-delimited field of a message class, around these pieces."""
+    tag = message.DESCRIPTOR.fields_by_name[name]._tag
+    return [write_varint(tag) + write_varint(sum(map(len, parts))), *parts]
+
+
+def _encoded(message: Any, is_wrapped: bool) -> list[bytes]:
+    parts = [message.SerializeToString()]
+    return _field(RunMetadata, "step_stats", parts) if is_wrapped else parts
 
 
 class Writer:
@@ -136,11 +150,13 @@ class Writer:
             tag = trace.tag if tag is None else tag
             trace, wall_time = trace.stats, trace.wall_time if wall_time is None else wall_time
         with self._lock:
-            message = self._as_written(trace)
+            message, is_wrapped = self._as_written(trace)
+            data: Iterable[bytes]
             if self._format == "events":
-                data = self._event(message, self._count if step is None else step, tag, wall_time)
+                step = self._count if step is None else step
+                data = self._event(_encoded(message, is_wrapped), step, tag, wall_time)
             else:
-                data = self._record(message)
+                data = self._record(message, is_wrapped)
             if is_labelled and self._format != "events" and not self._has_warned:
                 self._has_warned = True
                 warnings.warn(
@@ -148,9 +164,11 @@ class Writer:
                     stacklevel=2,
                 )
             self._write_records(data)
-            self._first, self._count = self._first or type_name(message), self._count + 1
+            self._first = self._first or ("RunMetadata" if is_wrapped else type_name(message))
+            self._count += 1
 
-    def _as_written(self, trace: Any) -> Any:
+    def _as_written(self, trace: Any) -> tuple[Any, bool]:
+        """The message, and whether it is a StepStats that goes inside a RunMetadata."""
         name = type_name(trace)
         if name not in TRACE_MESSAGES:
             raise TypeError(
@@ -161,26 +179,23 @@ class Writer:
             name, message = "StepStats", message.step_stats
         # After a RunMetadata, an empty StepStats would read as a RunMetadata with no step.
         is_wrapped = self._format == "events" or "RunMetadata" in (self._message, self._first)
-        return RunMetadata(step_stats=message) if is_wrapped and name == "StepStats" else message
+        return message, is_wrapped and name == "StepStats"
 
-    def _version(self) -> bytes:
+    def _version(self) -> list[bytes]:
         version = Event(wall_time=time.time(), file_version="brain.Event:2")
-        return b"" if self._has_begun else _tfrecord(version.SerializeToString())
+        return [] if self._has_begun else _tfrecord(version.SerializeToString())
 
-    def _event(self, message: Any, step: int, tag: str | None, wall_time: float | None) -> bytes:
+    def _event(
+        self, trace: list[bytes], step: int, tag: str | None, wall_time: float | None
+    ) -> list[bytes]:
         # TensorBoard keeps one trace per tag.
-        tagged = {
-            "tag": f"step_{step}" if tag is None else tag,
-            "run_metadata": message.SerializeToString(),
-        }
-        event = Event(
-            wall_time=time.time() if wall_time is None else wall_time,
-            step=step,
-            tagged_run_metadata=tagged,
-        )
-        return self._version() + _tfrecord(event.SerializeToString())
+        named = TaggedRunMetadata(tag=f"step_{step}" if tag is None else tag).SerializeToString()
+        tagged = [named, *_field(TaggedRunMetadata, "run_metadata", trace)]
+        event = Event(wall_time=time.time() if wall_time is None else wall_time, step=step)
+        parts = _field(Event, "tagged_run_metadata", tagged)
+        return self._version() + _tfrecord(event.SerializeToString(), *parts)
 
-    def _record(self, message: Any) -> bytes:
+    def _record(self, message: Any, is_wrapped: bool = False) -> Iterable[bytes]:
         if self._first and self._format == "binary":
             raise ValueError(
                 "a binary file holds one message: use the tfrecord, delimited or events format"
@@ -188,28 +203,35 @@ class Writer:
         if self._first == "StepStats" and self._format == "text":
             raise ValueError("several StepStats in one text would merge: pass message=RunMetadata")
         if self._format in ("text", "json"):
-            text = (
-                message.to_text() if self._format == "text" else message.to_json(indent=None) + "\n"
-            )
-            return str(text).encode()
-        payload: bytes = message.SerializeToString()
-        if self._format == "delimited":
-            return write_varint(len(payload)) + payload if payload else _EMPTY_DELIMITED
-        return _tfrecord(payload) if self._format == "tfrecord" else payload
 
-    def _write_records(self, data: bytes, is_last: bool = False) -> None:
+            def dump(part: Any) -> str:
+                part = RunMetadata(step_stats=part) if is_wrapped else part
+                return str(
+                    part.to_text() if self._format == "text" else part.to_json(indent=None) + "\n"
+                )
+
+            return map(str.encode, dumped(message, dump))
+        parts = _encoded(message, is_wrapped)
+        if self._format == "delimited":
+            size = sum(map(len, parts))
+            return [write_varint(size), *parts] if size else [_EMPTY_DELIMITED]
+        return _tfrecord(*parts) if self._format == "tfrecord" else parts
+
+    def _write_records(self, pieces: Iterable[bytes], is_last: bool = False) -> None:
         """Appends records that have their framing."""
         if self._is_closed:
             raise ValueError("the Writer is closed")
-        self._has_begun |= bool(data)
+        for piece in pieces:
+            self._has_begun |= bool(piece)
+            self._write_all(self._compressor.compress(piece) if self._compressor else piece)
         if self._compressor:
-            data = self._compressor.compress(data) + self._compressor.flush(
-                self._flush_modes[is_last]
-            )
+            self._write_all(self._compressor.flush(self._flush_modes[is_last]))
+        self.flush()
+
+    def _write_all(self, data: bytes) -> None:
         # An unbuffered file or socket may take only a part.
         while data and (written := self._file.write(data)) is not None:
             data = data[written:]
-        self.flush()
 
     def flush(self) -> None:
         """Flushes the file. `write` does so already."""
@@ -222,7 +244,7 @@ class Writer:
                 return
             try:
                 with self._opened:
-                    version = self._version() if self._format == "events" else b""
+                    version = self._version() if self._format == "events" else []
                     self._write_records(version, is_last=True)
             finally:
                 self._is_closed = True
