@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.files import CONVNET, ROOT, SAMPLES
+from support.files import ROOT, SAMPLES
 from support.running import cli
 
 import tfwire
@@ -59,7 +59,12 @@ def test_examples_run(code, tmp_path, monkeypatch):
 
 
 def test_the_readme_shows_the_real_summary():
-    assert cli("summary", CONVNET, "--top", 3).out in (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text()
+    (sample,), (shown,) = (
+        re.findall(r"tfwire summary (\S+)", readme),
+        re.findall(r"```text\n(.*?)```", readme, re.DOTALL),
+    )
+    assert "load_batch" in shown and cli("summary", ROOT / sample).out.startswith(shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

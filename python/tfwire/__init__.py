@@ -1,4 +1,4 @@
-"""Reads TensorFlow's execution traces (StepStats) quickly, with no TensorFlow installed.
+"""Reads TensorFlow's and JAX's traces and profiles quickly, with neither installed.
 
 `read` yields steps as objects, `scan` gives Arrow tables, `connect` gives SQL, and `Writer` writes
 traces. Every message of the schema is a name here too, such as `StepStats` or `ConfigProto`.
