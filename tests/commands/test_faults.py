@@ -40,6 +40,8 @@ def test_a_signal_is_quiet_and_leaves_nothing(line, stop, tmp_path):
         process.stdin.write(plain(CLUSTER) * 20)
         process.stdin.flush()
         process.send_signal(stop)
+        # Python sees a signal that came just before a read only when the read returns.
+        process.stdin.close()
         assert (process.wait(60), process.stderr.read()) == (128 + stop, b"")
     assert os.listdir(tmp_path) == []
 

@@ -273,7 +273,6 @@ def rereadable(sources: Iterable[Source]) -> list[Source]:
     kept: dict[object, Source] = {}
     for source in sources:
         if isinstance(source, Stream) or (isinstance(source, File) and not source.is_rereadable):
-            import shutil
             import tempfile
             import weakref
 
@@ -286,7 +285,10 @@ def rereadable(sources: Iterable[Source]) -> list[Source]:
                     if isinstance(source, Stream)
                     else stack.enter_context(source.open())
                 )
-                shutil.copyfileobj(pipe, target)
+                # `read` would sit on a signal until the pipe had filled the whole size.
+                read = pipe.read1 if isinstance(pipe, io.BufferedReader) else pipe.read
+                while data := read(1 << 20):
+                    target.write(data)
             kept[path] = copy
         else:
             kept.setdefault(source.location if isinstance(source, File) else id(source), source)
