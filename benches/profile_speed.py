@@ -117,16 +117,16 @@ def report(results: dict[str, Result], tenth: dict[str, Result], size: int) -> N
     print("| contender | seconds | peak MB |\n| --- | --- | --- |")
     for name, result in results.items():
         print(f"| {name} | {result.seconds:.2f} | {result.peak / 1e6:.0f} |")
-    print("\n| ours | against | times as fast | at least | aim |\n| --- | --- | --- | --- | --- |")
-    for ours, peer, least, aim in [
-        ("summary", "XProf's overview", 4, 12),
-        ("to Arrow", "upb, parse only", 0.7, 2),
-        ("to Arrow", "ProfileData, walk", "", ""),
-        ("to Arrow", "to Arrow, 1 thread", "", ""),
+    print("\n| ours | against | times as fast |\n| --- | --- | --- |")
+    for ours, peer in [
+        ("summary", "XProf's overview"),
+        ("to Arrow", "upb, parse only"),
+        ("to Arrow", "ProfileData, walk"),
+        ("to Arrow", "to Arrow, 1 thread"),
     ]:
         if peer in results:
             ratio = results[peer].seconds / results[ours].seconds
-            print(f"| {ours} | {peer} | {ratio:.2f} | {least} | {aim} |")
+            print(f"| {ours} | {peer} | {ratio:.2f} |")
     print(f"\nThe bound on memory is {5 * size / 1e6 + 150:.0f} MB, for all but a whole table.")
     for name, small in tenth.items():
         events, seconds = results[name].events / small.events, results[name].seconds / small.seconds

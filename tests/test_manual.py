@@ -73,10 +73,9 @@ def test_links_lead_somewhere(page):
         link.partition("#") for link in re.findall(r"\]\((?!http)(.*?)\)", page.read_text())
     ):
         assert (page.parent / target).is_file()
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text().lower(), re.MULTILINE)
-        assert not anchor or anchor in [
-            re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings
-        ]
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
 def test_the_public_names():
