@@ -14,7 +14,7 @@ from support.running import cli
 
 import tfwire
 from tfwire import analysis
-from tfwire.analysis import _timeline
+from tfwire.analysis import _chrome, _timeline
 from tfwire.compat.timeline import Timeline
 
 EXPECTED = json.loads((DIALECTS / "expected.json").read_text())
@@ -221,6 +221,14 @@ def test_the_output_is_not_taken_for_tensorflows(device):
     analysis.timeline(stats(node("a"), device=device), file := io.BytesIO())
     with pytest.raises(tfwire.FormatError):
         list(tfwire.read(file.getvalue()))
+
+
+def test_a_huge_step_is_drawn_as_any_other(monkeypatch):
+    ordinary = timeline(files.CLUSTER)
+    monkeypatch.setattr(_timeline, "_HUGE_STEP", 2)
+    monkeypatch.setattr(_chrome, "_CACHED_SLICES", 2)
+    monkeypatch.setattr(_chrome, "_WRITTEN_EVENTS", 1)
+    assert timeline(files.CLUSTER) == ordinary
 
 
 def test_too_much_for_a_viewer_is_written_with_a_warning(monkeypatch):

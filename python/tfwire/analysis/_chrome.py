@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import compress, count, groupby, islice, repeat
 from json.encoder import encode_basestring_ascii as _quote
 from operator import gt, itemgetter, sub
+from sys import intern
 from typing import Any
 
 from tfwire._formats import naming
@@ -36,7 +37,7 @@ class ChromeTrace:
         self._next_arrow, self.size = 1, 0
         self._separator = "\n"
         self._description = lru_cache(_CACHED_SLICES)(self._describe)
-        self._titles = lru_cache(_CACHED_SLICES)(lambda name: f",{self._arrow_title(name)},")
+        self._titles = lru_cache(_CACHED_SLICES)(lambda id: intern(f",{self._arrow_title(id)},"))
         write(self._OPENING)
 
     def emit(self, events: Iterable[str]) -> None:
@@ -127,13 +128,16 @@ class ChromeTrace:
         begin, end = f'{{{self._ARROW_START},"id":', f'}},\n{{{self._ARROW_END},"id":'
         spans = zip(starts, ends, strict=True)
         lasts = [stop - tick if stop > start else stop for start, stop in spans]
-        exits, titles = _moments(places, lasts), list(map(self._titles, rows.name))
+        titles = list(map(self._titles, rows.name))
+        # A row has several consumers on average, but a huge step has no room for these.
+        exits = _moments(places, lasts) if len(lasts) <= _CACHED_SLICES else None
         edges = Graph(rows, self._words).edges(range(len(starts)))
         while pairs := list(islice(edges, _WRITTEN_EVENTS)):
             tails, heads = zip(*pairs, strict=True)
             of_tails, of_heads = _picker(tails), _picker(heads)
-            named, leaves, arrives = of_tails(titles), of_tails(exits), of_heads(entries)
-            overlapping = compress(count(), map(gt, of_tails(lasts), of_heads(starts)))
+            named, arrives, times = of_tails(titles), of_heads(entries), of_tails(lasts)
+            leaves = of_tails(exits) if exits else _moments(of_tails(places), times)
+            overlapping = compress(count(), map(gt, times, of_heads(starts)))
             for at in reversed(list(overlapping)):
                 tail, head = pairs[at]
                 if (time := max(starts[tail], starts[head])) <= max(
