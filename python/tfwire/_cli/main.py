@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -85,7 +87,10 @@ def _is_expected(error: Exception) -> bool:
 
 
 def _run(argv: Sequence[str] | None, signals: Signals) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        # Collecting every module's cycles at exit would take an eighth of a short command's time.
+        atexit.register(gc.freeze)
     # No analysis multiplies matrices, and NumPy would start a thread on every core for that.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parser(next(iter(argv), None)).parse_args(argv)

@@ -40,12 +40,15 @@ class Lanes:
         return lane
 
     def place_all(self, starts: Iterable[int], ends: Iterable[int]) -> list[int]:
-        """The same as `place` for each row, without a call for those that fit the first lane."""
+        """The same as `place` for each row, without a call for those that fit the first two."""
         taken, lanes = self._ends, []
         for start, end in zip(starts, ends, strict=True):
             if taken and taken[0] <= start:
                 taken[0] = end
                 lanes.append(0)
+            elif len(taken) > 1 and taken[1] <= start:
+                taken[1] = end
+                lanes.append(1)
             else:
                 lanes.append(self.place(start, end))
         return lanes
