@@ -76,7 +76,7 @@ def _print_result(arguments: shared.Arguments, names: list[str], rows: Iterator[
 
 
 def sql(arguments: shared.Arguments) -> None:
-    """Run a DuckDB query over the tables nodes, outputs, memory and allocations.
+    """Run a DuckDB query over the tables nodes, outputs, memory, allocations, steps and stats.
 
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe before it, and
     control characters are spelled out. JSON has the exact values.
