@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -16,6 +17,14 @@ def the_back_end_is_the_one_asked_for():
     import tfwire
 
     assert tfwire.backend == os.environ.get("TFWIRE_BACKEND", tfwire.backend)
+
+
+@pytest.fixture(autouse=True)
+def an_empty_memory_file_system():
+    """fsspec has one for the whole process, so a test would see the files of those before it."""
+    if memory := sys.modules.get("fsspec.implementations.memory"):
+        memory.MemoryFileSystem.store.clear()
+        memory.MemoryFileSystem.pseudo_dirs[:] = [""]
 
 
 @pytest.fixture
