@@ -201,7 +201,7 @@ def draw(results: Results) -> None:
         xlabel="tfwire's speed over the peer's (1 is level)",
         ylim=(len(bars) - 0.4, -0.6),
     )
-    axes.set_xlim(0.6 * min(ratio for _, ratio in bars), 1.5 * max(ratio for _, ratio in bars))
+    axes.set_xlim(0.45 * min(ratio for _, ratio in bars), 1.5 * max(ratio for _, ratio in bars))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(CHART, dpi=90)
 
