@@ -13,7 +13,7 @@ _DTYPES = {value.number: value.name for value in ENUMS["DataType"].values}
 _Rows = Iterator[tuple[Any, ...]]
 
 
-def _int64(value: int) -> int | None:
+def as_int64(value: int) -> int | None:
     return value if -(1 << 63) <= value < 1 << 63 else None
 
 
@@ -21,7 +21,7 @@ def start_and_duration(node: Any) -> tuple[int | None, int | None]:
     """Rows with and without nanoseconds share a step, so each picks its own unit."""
     if start := node.all_start_nanos:
         return start, node.all_end_rel_nanos
-    return _int64(node.all_start_micros * 1000), _int64(node.all_end_rel_micros * 1000)
+    return as_int64(node.all_start_micros * 1000), as_int64(node.all_end_rel_micros * 1000)
 
 
 def _nodes(node: Any, device: Device) -> _Rows:
@@ -35,9 +35,9 @@ def _nodes(node: Any, device: Device) -> _Rows:
     buffers = (output.tensor_description.allocation_description for output in node.output)
     yield (
         *(*found, label, None if found.kind == "op" else label, device.duplicate),
-        *(start, duration, duration, _int64(compute), _int64(scheduled), node.thread_id),
-        _int64(sum(buffer.requested_bytes for buffer in buffers)),
-        _int64(sum(used.total_bytes for used in node.memory)),
+        *(start, duration, duration, as_int64(compute), as_int64(scheduled), node.thread_id),
+        as_int64(sum(buffer.requested_bytes for buffer in buffers)),
+        as_int64(sum(used.total_bytes for used in node.memory)),
         *(stats.temp_memory_size, stats.persistent_memory_size),
     )
 
@@ -64,7 +64,7 @@ def _allocations(node: Any, *_: Any) -> _Rows:
     for used in node.memory:
         allocator = used.allocator_name
         for record in used.allocation_records:
-            yield allocator, _int64(record.alloc_micros * 1000), record.alloc_bytes
+            yield allocator, as_int64(record.alloc_micros * 1000), record.alloc_bytes
 
 
 # For each table, what makes a node's rows, and the columns that they hold.

@@ -11,6 +11,7 @@ from tfwire._backend.pure.profile.decoding import signed
 from tfwire._backend.pure.profile.events import UNTIMED
 from tfwire._backend.pure.profile.links import Links
 from tfwire._backend.pure.profile.times import Times
+from tfwire._backend.pure.rows import as_int64
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Value
 
@@ -32,10 +33,6 @@ _OWN_COLUMNS = {
 
 def _nanoseconds(picoseconds: int) -> int:
     return min(picoseconds + 500, (1 << 63) - 1) // 1000
-
-
-def _int64(value: int) -> int | None:
-    return value if -(1 << 63) <= value < 1 << 63 else None
 
 
 def _stat_values(value: Value) -> tuple[int | None, float | None, str | None]:
@@ -86,7 +83,7 @@ class Rows:
 
     def _start_ns(self, at: int) -> int | None:
         start = self._events.starts[at]
-        return None if start == UNTIMED else _int64(self._origin_ns + _nanoseconds(start))
+        return None if start == UNTIMED else as_int64(self._origin_ns + _nanoseconds(start))
 
     def _node(self, at: int) -> _Rows:
         events, bits = self._events, self._links.roles[at]
@@ -107,12 +104,12 @@ class Rows:
             return
         numbers = self._events.numbers(at)
         size, level = numbers.get("allocation_bytes"), numbers.get("bytes_allocated")
-        level = None if level is None else _int64(level + numbers.get("bytes_reserved", 0))
+        level = None if level is None else as_int64(level + numbers.get("bytes_reserved", 0))
         if self._links.roles[at] & role.ALLOCATES:
             yield size, level, self._start_ns(at), size
         else:
             size = size or self._freed.get(at)
-            yield 0, level, self._start_ns(at), None if size is None else _int64(-size)
+            yield 0, level, self._start_ns(at), None if size is None else as_int64(-size)
 
     def _stats(self, at: int) -> _Rows:
         return ((name, *_stat_values(value)) for name, value in self._events.stats(at))
