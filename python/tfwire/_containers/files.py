@@ -20,7 +20,7 @@ from tfwire._containers.profile import ProfileCutter, is_named_as_one
 from tfwire._containers.records import DelimitedCutter, TfRecordCutter
 from tfwire._errors import DecodeError, FormatError
 from tfwire._sources.kinds import Buffer, File, Stream
-from tfwire._sources.window import FileWindow, Window
+from tfwire._sources.window import FileWindow, Window, prompt_read
 
 _T = TypeVar("_T")
 if TYPE_CHECKING:
@@ -42,11 +42,7 @@ _SIDECAR = re.compile(
 
 
 def _stream_window(file: Any, offset: int = 0) -> Window:
-    # `read1` gives what a pipe has, where `read` would wait for the whole size.
-    is_buffered = isinstance(file, (io.BufferedReader, io.BufferedRWPair))
-    read = file.read1 if is_buffered else file.read
-
-    has_ended = False
+    read, has_ended = prompt_read(file), False
 
     def read_bytes(size: int) -> bytes:
         nonlocal has_ended

@@ -31,6 +31,7 @@ from tfwire._sources.kinds import (
 )
 from tfwire._sources.patterns import holds, natural_order, run_of
 from tfwire._sources.urls import URL, links, without_secrets
+from tfwire._sources.window import prompt_read
 
 _Found = list[Source | Folder]
 _TEMPORARY = re.compile(r"\.(?P<target>.+)\.(?:(?P<random>[A-Za-z0-9]{6})|tfwire-\w+)")
@@ -285,8 +286,7 @@ def rereadable(sources: Iterable[Source]) -> list[Source]:
                     if isinstance(source, Stream)
                     else stack.enter_context(source.open())
                 )
-                # `read` would sit on a signal until the pipe had filled the whole size.
-                read = pipe.read1 if isinstance(pipe, io.BufferedReader) else pipe.read
+                read = prompt_read(pipe)
                 while data := read(1 << 20):
                     target.write(data)
             kept[path] = copy

@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 from tfwire._threads import in_order
 
@@ -92,6 +92,11 @@ class Window:
     def rewind(self, offset: int) -> bool:
         """Forgets what was read from `offset` on, to read it afresh. False if it cannot."""
         return False
+
+
+def prompt_read(file: Any) -> Any:
+    """The method that gives what a pipe has. `read` waits for the whole size, past a signal too."""
+    return file.read1 if isinstance(file, (io.BufferedReader, io.BufferedRWPair)) else file.read
 
 
 def _read_on_threads(descriptor: int, offset: int, size: int, threads: int) -> bytes:
