@@ -16,7 +16,7 @@ pytestmark = pytest.mark.one_backend
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(<!-- needs TensorFlow -->\n)?```python\n(.*?)```", re.DOTALL)
 LAYERS = [
-    ["_version", "_errors", "_display", "_patterns"],
+    ["_version", "_errors", "_display", "_patterns", "_structs"],
     ["_text"],
     ["_extras", "_threads"],
     ["_schema"],

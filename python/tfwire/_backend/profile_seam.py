@@ -21,7 +21,6 @@ from tfwire._schema.profile import (
     PlaneRow,
     RunRow,
     ShapeRow,
-    Span,
     Stats,
     VariantRow,
     Window,
@@ -36,19 +35,19 @@ class Roots(Protocol):
     @property
     def count(self) -> int: ...
     @property
-    def roots(self) -> list[tuple[int, int]]:
+    def roots(self) -> Sequence[tuple[int, int]]:
         """Events, each with its step."""
 
     @property
-    def groups(self) -> list[tuple[int, int]]:
+    def groups(self) -> Sequence[tuple[int, int]]:
         """The step of each `group_id` that has one. If this is empty, groups are ignored."""
 
     @property
-    def windows(self) -> list[Window]:
+    def windows(self) -> Sequence[Window]:
         """For events that nothing else places, the steps' times in ascending order."""
 
     @property
-    def plane_windows(self) -> list[tuple[int, list[Window]]]:
+    def plane_windows(self) -> Sequence[tuple[int, list[Window]]]:
         """The same for planes that have their own."""
 
     @property
@@ -77,8 +76,8 @@ class Profile(Protocol):
         aggregate's count is given as the stat `num_occurrences`.
         """
 
-    def select(self, shapes: Sequence[int]) -> list[Span]:
-        """The events of these shapes that have a time."""
+    def select(self, shapes: Sequence[int]) -> list[bytes]:
+        """For each of some shapes, its events that have a time, in order, as `PACKED_SPAN`."""
 
     def runs(self, shapes: Sequence[int]) -> list[RunRow]:
         """Those events by `run_id`, in ascending order of it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from tfwire._structs import values_of
 from tfwire._text import Text
 
 
@@ -34,8 +34,8 @@ def say(paragraph: str = "", indent: str = "") -> None:
 
 def fields_of(result: Any) -> dict[str, Any]:
     """What the recording lacks comes first."""
-    names = sorted((field.name for field in dataclasses.fields(result)), key="notes".__ne__)
-    return {name: getattr(result, name) for name in names}
+    values = values_of(result)
+    return {"notes": None} | values if "notes" in values else values
 
 
 def print_notes(notes: Sequence[Any]) -> None:

@@ -11,7 +11,6 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 
 from tfwire._containers.documents import DocumentCutter
@@ -248,7 +247,7 @@ class Follower:
             if isinstance(item, (str, os.PathLike)):
                 with suppress(FileNotFoundError):
                     found += expand(item, may_match_nothing=True)
-        found += [replace(each.source) for each in self._files.values() if each.has_strayed]
+        found += [each.source._replace() for each in self._files.values() if each.has_strayed]
         files = [each for each in found if isinstance(each, File)]
         present: dict[str, tuple[File, _Inode]] = {}
         owners: dict[_Inode, str] = {}
@@ -268,7 +267,7 @@ class Follower:
             with suppress(OSError):
                 for path in (os.path.join(folder, name) for name in os.listdir(folder)):
                     if (inode := _inode(path)) and inode in left:
-                        yield replace(left[inode].source, location=path), inode
+                        yield left[inode].source._replace(location=path), inode
 
     def look(self) -> list[Followed]:
         """The files to poll. One that was renamed goes on, and keeps its first name in steps."""

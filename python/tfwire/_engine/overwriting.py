@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import warn
@@ -33,7 +32,7 @@ def _is_at(source: Source, output: _Path) -> bool:
 
 
 def _alone(file: File, options: Options) -> TraceFile:
-    return TraceFile(replace(file, company=None), options._replace(skips_damage=True))
+    return TraceFile(file._replace(company=None), options._replace(skips_damage=True))
 
 
 def _is_read(file: File) -> bool:

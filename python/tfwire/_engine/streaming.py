@@ -11,7 +11,6 @@ from tfwire._containers.pieces import Piece
 from tfwire._errors import FormatError
 from tfwire._formats.opening.copies import Copies
 from tfwire._formats.opening.files import Opener, TraceFile, pieces_of
-from tfwire._formats.stepstats.objects import message_blocks
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, Source
 
 if TYPE_CHECKING:
@@ -60,6 +59,8 @@ def _stream(
         if isinstance(source, Dataset):
             raise refuse_dataset(source)
         if isinstance(source, Messages):
+            from tfwire._formats.stepstats.objects import message_blocks
+
             yield from message_blocks(source)
         elif isinstance(opened := opener.open(source), TraceFile):
             with opened:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Container, Iterable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfwire._formats.opening.versions import fullest
@@ -78,7 +77,7 @@ def narrowed(
 ) -> list[Source]:
     """Without the files and the parts of datasets that have none of some runs and steps."""
     return [
-        replace(each, runs=runs, has_step=has_step) if isinstance(each, Dataset) else each
+        each._replace(runs=runs, has_step=has_step) if isinstance(each, Dataset) else each
         for each in sources
         if runs is None or not isinstance(each, File) or each.run in runs
     ]

@@ -34,6 +34,11 @@ def own_cutter(format: str) -> Any:
     return _member(format, "file", _CUTTERS[format]) if format in _CUTTERS else None
 
 
+def is_of_format(format: str, head: bytes) -> bool:
+    """Whether these are the first bytes of a format that cuts its own blocks."""
+    return bool(_member(format, "file", "begins")(head))
+
+
 def plan(block: Block, request: Request, threads: int) -> Iterable[Unit]:
     """The units of a block. A large one is prepared here, on up to `threads` threads."""
     units: Iterable[Unit] = _member(_DECODERS[block.message], "units", "plan")(

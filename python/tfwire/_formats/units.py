@@ -8,10 +8,12 @@ its steps, and before any row of a later one, and its `rows` counts each step's 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfwire._containers.pieces import Loss, SkippedName
-from tfwire._formats.steps import Step
+
+if TYPE_CHECKING:
+    from tfwire._formats.steps import Step
 
 
 class Unpacked(NamedTuple):

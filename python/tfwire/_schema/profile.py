@@ -50,6 +50,7 @@ LineRow: TypeAlias = tuple[int, int, str, str, int]
 ShapeRow: TypeAlias = tuple[int, str, str, Stats]
 # Start, end, event, line, shape.
 Span: TypeAlias = tuple[int, int, int, int, int]
+PACKED_SPAN = "5q"
 # Id, first start, last start, the first event's shape.
 RunRow: TypeAlias = tuple[int, int, int, int]
 # Shape, scope, the shape of the call, ordinal in a graph's launch, count, self time, first start,

@@ -11,7 +11,6 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
@@ -182,7 +181,7 @@ def _expand_url(url: str, may_match_nothing: bool) -> _Found:
     for relative, failure in entries:
         location, run = place.url_of(relative), run_of(place.name_of(relative))
         file = File(without_secrets(location), location, run=run, path=place.path_of(relative))
-        files.append(replace(file, failure=failure))
+        files.append(file._replace(failure=failure))
     if not place.is_glob:
         name = without_secrets(place.url_of(""))
         return [Folder(name, _together(name, files, is_globbed=False))]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from tfwire._sources.urls import URL as URL
+from tfwire._structs import Struct
 
 if TYPE_CHECKING:
     from tfwire._sources.archives import Archive
@@ -30,8 +30,7 @@ class Company:
         return Company, ()
 
 
-@dataclass
-class File:
+class File(Struct):
     """A local path, a URL or an archive's member. It pickles, to go to another process."""
 
     # What is shown and stored. It has no password or signature.
@@ -50,10 +49,10 @@ class File:
     is_globbed: bool = False
     # Its path in `archive`, or in a URL's filesystem.
     path: str | None = None
-    archive: Archive | None = field(default=None, compare=False)
+    archive: Archive | None = None
     # Set if this stands for files that could not be listed. Opening it raises this.
-    failure: Exception | None = field(default=None, compare=False)
-    company: Company | None = field(default=None, compare=False, repr=False)
+    failure: Exception | None = None
+    company: Company | None = None
 
     @property
     def is_remote(self) -> bool:
@@ -97,16 +96,14 @@ class File:
         return local.st_size, f"{local.st_size} {local.st_mtime_ns} {local.st_ctime_ns}"
 
 
-@dataclass
-class Buffer:
+class Buffer(Struct):
     """Bytes in memory."""
 
     name: str
     data: bytes
 
 
-@dataclass
-class Stream:
+class Stream(Struct):
     """A file object, which is read once from where it stands and is left open."""
 
     name: str
@@ -114,8 +111,7 @@ class Stream:
     is_spent: bool = False
 
 
-@dataclass
-class Messages:
+class Messages(Struct):
     """StepStats and RunMetadata objects that stood next to one another in a list."""
 
     name: str
@@ -124,8 +120,7 @@ class Messages:
     are_steps: bool = False
 
 
-@dataclass
-class Dataset:
+class Dataset(Struct):
     """A directory that `tfwire ingest` wrote."""
 
     name: str
@@ -135,8 +130,7 @@ class Dataset:
     has_step: HasStep | None = None
 
 
-@dataclass
-class Folder:
+class Folder(Struct):
     """A directory that the user named, and all the files below it, in order."""
 
     name: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-from dataclasses import replace
 from typing import Unpack
 
 from tfwire._display import size
@@ -60,26 +59,26 @@ def highest_first(model: Model) -> list[Peak]:
     )
 
 
-def _memory(model: Model, top: int) -> Memory:
+def _memory(model: Model, top: int) -> tuple[list[AllocatorPeak], str, int | None]:
     """Where steps have neither peaks nor stated levels, this reads what their nodes allocated."""
     habits = sorted({model.legend.habits(model.names[rule]) for rule in set(model.steps.rule)})
     if peaks := [_described(model, peak, top) for peak in highest_first(model)]:
         notes = " ".join(dict.fromkeys(each.peak_note for each in habits))
         alone = [peak for peak in peaks if peak.other_steps_bytes is not None][:3]
         told = (_ONE_STEP.format(p.allocator, p.label, size(p.other_steps_bytes)) for p in alone)
-        return Memory(peaks, notes + "".join(told), None)
+        return peaks, notes + "".join(told), None
     if model.input.has_damage:
-        return Memory([], "No record of memory survived the damage, so the peak is unknown.", None)
+        return [], "No record of memory survived the damage, so the peak is unknown.", None
     total = 0
     if not habits[0].is_continuous:
         total = sum(Model(model.input, Wants(totals=True, sizes=True)).totals.time)
     note = habits[0].no_peak_note + _NO_PEAK.format(size(total), total) * bool(total)
-    return Memory([], note, total or None)
+    return [], note, total or None
 
 
 def describe_memory(model: Model, top: int) -> Memory:
     """From a model with peaks."""
-    return replace(_memory(model, top), notes=notes_of(model.steps))
+    return Memory(*_memory(model, top), notes_of(model.steps))
 
 
 def memory(source: SourceLike, *, top: int = 10, **selection: Unpack[Selection]) -> Memory:

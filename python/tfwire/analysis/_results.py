@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Literal
 
-from tfwire.analysis._render.notebook import Shown
+from tfwire._structs import Frozen
+from tfwire._text import Text
 
 FindingKind = Literal[
     "input", "host", "compile", "straggler", "hot_op", "copy", "collective", "launch", "imbalance"
@@ -15,16 +15,38 @@ PartName = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Note:
+class Shown:
+    """A base for a whole answer."""
+
+    def __repr__(self) -> str:
+        from tfwire.analysis._render.notebook import at_a_prompt
+
+        return at_a_prompt(self)
+
+    def _repr_html_(self) -> str:
+        from tfwire.analysis._render.notebook import as_html
+
+        return as_html(self)
+
+    def __str__(self) -> str:
+        self._write(text := Text())
+        return str(text)
+
+    def _write(self, text: Text, **options: int) -> None:
+        """Writes what the answer's command prints."""
+        from tfwire.analysis._render.text import write
+
+        write(text, self, **options)
+
+
+class Note(Frozen):
     """Something that the recording lacks, or that recording it changed."""
 
     kind: Literal["device_missing", "clock", "dropped", "overhead", "hlo_missing"]
     text: str
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(Frozen):
     """A compiled function, and the time from a call of it to the end of its work, where known."""
 
     name: str
@@ -34,8 +56,7 @@ class Function:
     p99_ns: float | None
 
 
-@dataclass(frozen=True)
-class StepTimes:
+class StepTimes(Frozen):
     """The wall times of steps. Each is None if no row has a usable start."""
 
     median: float | None
@@ -44,16 +65,14 @@ class StepTimes:
     mean: float | None = None
 
 
-@dataclass(frozen=True)
-class Period:
+class Period(Frozen):
     """From one step's start to the next one's, which includes the time between steps."""
 
     median: float | None
     mean: float | None
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Frozen):
     """A part of the mean step, and its share of all the parts."""
 
     name: PartName
@@ -61,8 +80,7 @@ class Part:
     share: float
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Frozen):
     """One reason why steps are slow. `time_ns` is its cost in the mean step of its series.
 
     `name` is what is to blame, and `detail` the function, stage, source line or device that
@@ -80,8 +98,7 @@ class Finding:
     tag: str | None = None
 
 
-@dataclass(frozen=True)
-class SeriesTimes:
+class SeriesTimes(Frozen):
     """The steps of one run whose tags are equal but for a count. `tag` is what is left.
 
     `breakdown` counts each moment of the mean step once. `rule` says how the steps were found.
@@ -95,11 +112,10 @@ class SeriesTimes:
     period_ns: Period
     breakdown: list[Part]
     rule: str | None
-    steady_breakdown: list[Part] = field(default_factory=list)
+    steady_breakdown: list[Part]
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(Frozen):
     """A node that took longer in a straggler than it usually does."""
 
     name: str
@@ -109,8 +125,7 @@ class Cause:
     usual_ns: float
 
 
-@dataclass(frozen=True)
-class Straggler:
+class Straggler(Frozen):
     """A step that was much slower than the median one of its series."""
 
     source: str
@@ -122,8 +137,7 @@ class Straggler:
     label: str
 
 
-@dataclass(frozen=True)
-class DeviceLoad:
+class DeviceLoad(Frozen):
     """The time in which at least one of a device's rows of a kind ran, and its share of wall."""
 
     device: str
@@ -133,8 +147,7 @@ class DeviceLoad:
     share: float | None
 
 
-@dataclass(frozen=True)
-class TopEntry:
+class TopEntry(Frozen):
     """The rows of one op type or other group, of one kind. `share` is of all summed time."""
 
     name: str
@@ -149,8 +162,7 @@ class TopEntry:
     backward_ns: int | None
 
 
-@dataclass(frozen=True, repr=False)
-class Summary(Shown):
+class Summary(Shown, Frozen):
     """Duplicates count in `rows` and nowhere else.
 
     `time_ns` is the summed duration of each kind. `dispatch_ns` is the part of `time_ns["op"]`
@@ -173,22 +185,20 @@ class Summary(Shown):
     period_ns: Period
     series: list[SeriesTimes]
     findings: list[Finding]
-    functions: list[Function] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    functions: list[Function]
+    notes: list[Note]
     outlook: str = ""
     by: str = "op"
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Frozen):
     """A node, and the bytes that it had allocated and not freed."""
 
     name: str
     bytes: int
 
 
-@dataclass(frozen=True)
-class AllocatorPeak:
+class AllocatorPeak(Frozen):
     """The most that one allocator of one device held in any step.
 
     `time_ns` is since the Unix epoch, and `offset_ns` since the start of that step. `step` is
@@ -209,19 +219,17 @@ class AllocatorPeak:
     other_steps_bytes: int | None
 
 
-@dataclass(frozen=True, repr=False)
-class Memory(Shown):
+class Memory(Shown, Frozen):
     """The peaks, highest first. `note` says what they cover, or why there are none."""
 
     allocators: list[AllocatorPeak]
     note: str
     # Where there are no peaks, all that the nodes allocated, whether or not it was freed.
     allocated_bytes: int | None
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note]
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Frozen):
     """One row on the path. `start_ns` counts from the start of the step.
 
     `waiting_ns` is the gap since the link before it. `running_ns` is its duration, less any part
@@ -238,8 +246,7 @@ class Link:
     running_ns: int
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(Frozen):
     """The sums over the links of a node that is on the path several times."""
 
     name: str
@@ -251,8 +258,7 @@ class Repeat:
     running_ns: int
 
 
-@dataclass(frozen=True, repr=False)
-class CriticalPath(Shown):
+class CriticalPath(Shown, Frozen):
     """One step's path, in time order. `running_ns` and `waiting_ns` add up to `step_ns`.
 
     Of `repeats`, the longest comes first.
@@ -267,4 +273,4 @@ class CriticalPath(Shown):
     path: list[Link]
     label: str
     repeats: list[Repeat]
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Note]

@@ -32,10 +32,10 @@ pub fn take<'a, T>(rest: &mut &'a mut [T], count: usize) -> &'a mut [T] {
 }
 
 /// The results of two jobs, which run side by side if there may be two threads.
-pub fn both<A: Send, B: Send>(
+pub fn both<A: Send, B>(
     threads: usize,
     first: impl Fn() -> A + Sync,
-    second: impl Fn() -> B + Sync,
+    second: impl FnOnce() -> B,
 ) -> (A, B) {
     thread::scope(|scope| {
         let helper = (threads > 1).then(|| thread::Builder::new().spawn_scoped(scope, &first).ok());

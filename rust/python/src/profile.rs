@@ -1,7 +1,7 @@
 //! The stages of reading a profile. Each uses up the one before.
 
 use crate::columns::Request;
-use crate::reduce::{Catalog, Rows};
+use crate::reduce::{Catalog, Rows, packed};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -196,8 +196,9 @@ impl Profile {
         shapes.collect::<PyResult<_>>().map(Some)
     }
 
-    fn select(&self, shapes: Vec<u32>) -> PyResult<Vec<xspace::Selected>> {
-        Ok(self.events()?.select(&self.outline, &shapes))
+    fn select<'py>(&self, py: Python<'py>, shapes: Vec<u32>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let found = self.events()?.select(&self.outline, &shapes, self.threads);
+        found.iter().map(|own| packed(py, own.as_flattened().iter().copied())).collect()
     }
 
     fn runs(&self, shapes: Vec<u32>) -> PyResult<Vec<Run>> {

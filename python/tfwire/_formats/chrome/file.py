@@ -31,7 +31,7 @@ _UNKNOWN = "unknown"
 _MOST_MICROS = 1 << 63
 
 
-def is_timeline(head: bytes) -> bool:
+def begins(head: bytes) -> bool:
     """Whether these are the first bytes of timeline.py's output, and not of another tool's."""
     if not (b"process_name" in head and _DEVICE_PROCESS.search(head)):
         return False

@@ -10,8 +10,7 @@ from tfwire._backend import primitives
 from tfwire._containers import documents, strangers
 from tfwire._containers.options import Format, Options
 from tfwire._containers.resemblance import UNBOUNDED, Resemblance
-from tfwire._formats.chrome import file as chrome
-from tfwire._formats.trace_json import file as trace_json
+from tfwire._formats.registry import is_of_format
 from tfwire._formats.xspace import file as profile
 from tfwire._patterns import lazily
 from tfwire._schema import wire
@@ -178,10 +177,9 @@ class _Detector:
             raise strangers.refusal(self._source, seems)
         if format := documents.format_of(self._head, self._is_whole, self._is_expected):
             return Layout(format, documents.message_of(self._head) or self._messages[0])
-        if chrome.is_timeline(self._head):
-            return Layout("chrome", "StepStats")
-        if trace_json.is_a_profilers(self._head):
-            return Layout("trace_json", "XSpace")
+        for layout in Layout("chrome", "StepStats"), Layout("trace_json", "XSpace"):
+            if is_of_format(layout.format, self._head):
+                return layout
         if seems := strangers.by_signature(self._head):
             raise strangers.refusal(self._source, seems)
         if self._is_expected and not self._head.strip(b"\0"):

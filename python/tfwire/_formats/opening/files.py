@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 from tfwire._containers.compression import Decompressor, detect_compression
@@ -162,7 +161,7 @@ class TraceFile:
         # With no company, opening them does not come back here.
         alone = options._replace(skips_damage=True)
         self.repeated = repeats.held_elsewhere(
-            source, lambda file: TraceFile(replace(file, company=None), alone)
+            source, lambda file: TraceFile(file._replace(company=None), alone)
         )
 
     def set_growing(self, is_growing: bool) -> None:

@@ -12,7 +12,6 @@ from tfwire._containers.pieces import Block, Damage, Loss
 from tfwire._errors import DecodeError
 from tfwire._formats import clock
 from tfwire._formats.stepstats.blocks import GoodRecords, numbered, validate
-from tfwire._formats.stepstats.objects import step_block, steps_in
 from tfwire._formats.units import Batch, Unit
 from tfwire._schema.columns import Request
 
@@ -106,6 +105,7 @@ def _decode(block: Block, request: Request) -> Iterator[Batch | Loss]:
 
 def _one_by_one(good: GoodRecords, request: Request) -> Iterator[Batch | Loss]:
     """For steps of which some were made from a profile."""
+    from tfwire._formats.stepstats.objects import step_block, steps_in
     from tfwire._formats.xspace import converted
 
     for step in steps_in(good):

@@ -17,7 +17,7 @@ _PLANE = lazily(
 )
 
 
-def is_a_profilers(head: bytes) -> bool:
+def begins(head: bytes) -> bool:
     """Whether these are the first bytes of such a trace, and not of tfwire's own timeline."""
     is_like = _START.match(head) and (b'"highres-ticks"' in head or _PLANE.search(head))
     return bool(is_like) and not strangers.is_own_timeline(head)

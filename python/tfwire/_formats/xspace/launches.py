@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from struct import iter_unpack
 from typing import TYPE_CHECKING
 
 from tfwire._formats.xspace.programs import split_id
 from tfwire._formats.xspace.shapes import Line, Shape, function_of
 from tfwire._schema import profile as role
-from tfwire._schema.profile import Cause, RunRow, Span
+from tfwire._schema.profile import PACKED_SPAN, Cause, RunRow, Span
 from tfwire._schema.wire import UINT64_MASK
 
 if TYPE_CHECKING:
@@ -27,12 +28,16 @@ def positions(shapes: Sequence[Shape], test: Callable[[Shape], object]) -> list[
     return [number for number, shape in enumerate(shapes) if test(shape)]
 
 
+def spans_of(profile: Profile, shapes: Sequence[int]) -> Iterator[Span]:
+    """The events of some shapes, shape by shape."""
+    return iter_unpack(PACKED_SPAN, b"".join(profile.select(shapes)) if shapes else b"")
+
+
 def select(
     profile: Profile, shapes: Sequence[Shape], test: Callable[[Shape], object]
 ) -> list[Span]:
     """The events whose shapes pass a test, by start, and outer ones first."""
-    numbers = positions(shapes, test)
-    return sorted(profile.select(numbers), key=lambda s: (s[0], -s[1])) if numbers else []
+    return sorted(spans_of(profile, positions(shapes, test)), key=lambda s: (s[0], -s[1], s[2]))
 
 
 def signed(value: object) -> int | None:

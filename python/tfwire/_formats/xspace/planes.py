@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from tfwire._containers.pieces import Block, Damage
 from tfwire._errors import BAD_UTF8, CUT, DecodeError, TruncatedError, invalid
 from tfwire._formats.xspace import file
@@ -19,16 +17,14 @@ def _plane_name(data: bytes, start: int, end: int) -> str:
     return f"the plane {name!r}" if name else "a plane"
 
 
-@dataclass
 class Contents:
     """The fields of an XSpace."""
 
-    block: Block
-    planes: list[tuple[int, int]] = field(default_factory=list)
-    hosts: list[str] = field(default_factory=list)
-    # What the profiler itself had to say.
-    warnings: list[str] = field(default_factory=list)
-    damage: list[Damage] = field(default_factory=list)
+    def __init__(self, block: Block) -> None:
+        self.block, self.planes, self.hosts = block, list[tuple[int, int]](), list[str]()
+        # What the profiler itself had to say.
+        self.warnings: list[str] = []
+        self.damage: list[Damage] = []
 
     def _lose(self, kind: type[DecodeError], reason: str, start: int, end: int) -> None:
         self.damage.append(Damage(kind(reason, self.block.source, 0, start), end - start))

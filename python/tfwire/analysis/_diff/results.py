@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tfwire._text import Text
-from tfwire.analysis._render.notebook import Shown
-from tfwire.analysis._results import Note
+from tfwire.analysis._results import Note, Shown
 
 Verdict = Literal["regression", "no regression", "cannot judge"]
 FEWEST_STEPS = 3

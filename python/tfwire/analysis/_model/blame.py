@@ -7,13 +7,13 @@ once for each set of them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from tfwire._engine.recording import Code, Frame, Habits, Legend
 from tfwire._schema.rows import ASIDE, DRIVER, PROMPT, ROLES, TRAITS, Layer, Role, mask
+from tfwire._structs import Struct
 
 _OfWork = Literal["compile", "input", "cpu op", "cpu collective", "launch", "transfer"]
 Why = _OfWork | Literal["code", "wait", "nothing", "between"]
@@ -48,8 +48,7 @@ _WHY: dict[int, Why] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Blame:
+class Blame(Struct):
     """`name` is the function, stage or op, and `detail` the op that a stage ran.
 
     `stack` is that of the thread that runs the steps, and `helper` that of one that it waited for.
@@ -63,6 +62,8 @@ class Blame:
     helper: Stack = ()
     # Whether it lay in the pause after a step.
     is_after: bool = False
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     @cached_property
     def path(self) -> Stack:

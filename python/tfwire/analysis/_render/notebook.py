@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
+from html import escape
 from typing import Any
 
 from tfwire import _display
 from tfwire._schema.rows import LONGEST_NS
-from tfwire._text import Text
+from tfwire._structs import values_of
 
 _TABLE_ROWS, _CELL_LENGTH = 10, 300
 _PRINTED_ITEMS, _PRINTED_LENGTH = 2, 240
@@ -17,7 +18,7 @@ _WEIGHTS = {"path": ("running_ns", "waiting_ns")}
 
 
 def _values(result: Any) -> dict[str, Any]:
-    values = {each.name: getattr(result, each.name) for each in fields(result) if each.repr}
+    values = values_of(result)
     return {"notes": None} | values if values.get("notes") else values
 
 
@@ -61,8 +62,6 @@ def _brief(item: Any) -> str:
 
 
 def _cell(name: str, value: Any) -> str:
-    from html import escape
-
     text = escape(_display.inert(_cut(_text(name, value), _CELL_LENGTH)))
     is_number = isinstance(value, (int, float))
     return f'<td style="text-align:{"right" if is_number else "left"}">{text}</td>'
@@ -85,38 +84,26 @@ def _table(name: str, items: Sequence[Any]) -> Iterator[str]:
     yield "</tbody></table>"
 
 
-class Shown:
-    """A base for a result, which must be declared with `dataclass(repr=False)`."""
+def at_a_prompt(result: object) -> str:
+    """Its `repr`, with long lists cut short."""
+    values = ", ".join(f"{name}={_printed(value)}" for name, value in _values(result).items())
+    return f"{type(result).__name__}({values})"
 
-    __slots__ = ()
 
-    def __repr__(self) -> str:
-        values = ", ".join(f"{name}={_printed(value)}" for name, value in _values(self).items())
-        return f"{type(self).__name__}({values})"
-
-    def __str__(self) -> str:
-        self._write(text := Text())
-        return str(text)
-
-    def _write(self, text: Text, **options: int) -> None:
-        """Writes what the result's command prints."""
-        from tfwire.analysis._render.text import write
-
-        write(text, self, **options)
-
-    def _repr_html_(self) -> str:
-        values = _values(self)
-        lists = {name: value for name, value in values.items() if isinstance(value, list)}
-        # Jupyter would take the text between two dollar signs for mathematics.
-        parts = ['<div class="tex2jax_ignore mathjax_ignore">']
-        for name in ("notes", "findings"):
-            parts += _table(name, items) if (items := lists.pop(name, None)) else ()
-        parts.append(f"<p><b>{type(self).__name__}</b></p><table><tbody>")
-        values = {"headline": None} | values
-        for name, value in values.items():
-            if not isinstance(value, list) and value not in (None, ""):
-                parts.append(f"<tr><th>{name}</th>{_cell(name, value)}</tr>")
-        parts.append("</tbody></table>")
-        for name, items in lists.items():
-            parts += _table(name, items) if items else ()
-        return "".join(parts) + "</div>"
+def as_html(result: object) -> str:
+    """What a notebook shows."""
+    values = _values(result)
+    lists = {name: value for name, value in values.items() if isinstance(value, list)}
+    # Jupyter would take the text between two dollar signs for mathematics.
+    parts = ['<div class="tex2jax_ignore mathjax_ignore">']
+    for name in ("notes", "findings"):
+        parts += _table(name, items) if (items := lists.pop(name, None)) else ()
+    parts.append(f"<p><b>{type(result).__name__}</b></p><table><tbody>")
+    values = {"headline": None} | values
+    for name, value in values.items():
+        if not isinstance(value, list) and value not in (None, ""):
+            parts.append(f"<tr><th>{name}</th>{_cell(name, value)}</tr>")
+    parts.append("</tbody></table>")
+    for name, items in lists.items():
+        parts += _table(name, items) if items else ()
+    return "".join(parts) + "</div>"

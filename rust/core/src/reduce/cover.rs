@@ -62,7 +62,7 @@ impl Cover {
     }
 
     /// How much is covered before a time. `begun` is where to look first, and is moved on.
-    #[inline]
+    #[inline(always)]
     pub fn until(&self, time: i64, begun: &mut usize) -> i64 {
         seek(&self.intervals, begun, |interval| interval.0 <= time);
         let Some(last) = begun.checked_sub(1) else { return 0 };
@@ -86,18 +86,25 @@ impl Cover {
     }
 }
 
-/// Moves `at` to the first item that is not before something. That is mostly near where it was.
-#[inline]
+/// Moves `at` to the first item that is not before something. That is mostly where it was, or next.
+#[inline(always)]
 pub fn seek<T>(items: &[T], at: &mut usize, is_before: impl Fn(&T) -> bool) {
-    const NEAR: usize = 16;
-    let (first, end) = (at.saturating_sub(NEAR), items.len().min(*at + NEAR));
-    let is_there = |at: usize| {
-        (at == 0 || is_before(&items[at - 1])) && items.get(at).is_none_or(|next| !is_before(next))
-    };
-    if !is_there(*at) {
-        *at = first + items[first..end].partition_point(&is_before);
-        if !is_there(*at) {
-            *at = items.partition_point(&is_before);
+    if items.get(*at).is_some_and(&is_before) {
+        *at += 1;
+        if items.get(*at).is_some_and(&is_before) {
+            *at = search(items, *at, is_before);
         }
+    } else if *at > 0 && !is_before(&items[*at - 1]) {
+        *at = search(items, *at, is_before);
     }
+}
+
+#[inline(never)]
+fn search<T>(items: &[T], near: usize, is_before: impl Fn(&T) -> bool) -> usize {
+    const NEAR: usize = 16;
+    let (first, end) = (near.saturating_sub(NEAR), items.len().min(near + NEAR));
+    let is_within =
+        (first == 0 || is_before(&items[first - 1])) && !items.get(end).is_some_and(&is_before);
+    let (first, end) = if is_within { (first, end) } else { (0, items.len()) };
+    first + items[first..end].partition_point(is_before)
 }

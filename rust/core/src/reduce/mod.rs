@@ -24,6 +24,7 @@ pub use account::{Account, Accounts, account};
 pub use blame::{Blame, Layer};
 pub use canvas::{Boards, Canvas};
 pub use catalog::{Catalog, Label, Sort, Track};
+pub(crate) use cover::seek;
 pub use graph::edges;
 pub use path::path;
 pub use pools::{Events, Pool, pools};

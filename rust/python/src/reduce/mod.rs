@@ -28,7 +28,7 @@ fn listed(batch: &Bound<'_, PyDict>, wanted: Column) -> PyResult<Vec<i64>> {
     Ok(column(batch, wanted.name())?.map_or_else(Vec::new, |bytes| numbers(&bytes).collect()))
 }
 
-fn packed<'py>(
+pub fn packed<'py>(
     py: Python<'py>,
     numbers: impl ExactSizeIterator<Item = i64>,
 ) -> PyResult<Bound<'py, PyBytes>> {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from tfwire._backend.profile_seam import Columns, Roots
@@ -44,13 +46,12 @@ class Profile:
     ) -> list[schema.ShapeRow] | None:
         return self._events.read(line_kinds, values, marks)
 
-    def select(self, shapes: Sequence[int]) -> list[schema.Span]:
-        events, wanted = self._events, set(shapes)
-        return [
-            (events.starts[at], events.end(at), at, events.line_of[at], shape)
-            for at, shape in enumerate(events.shapes)
-            if shape in wanted and events.starts[at] != UNTIMED
-        ]
+    def select(self, shapes: Sequence[int]) -> list[bytes]:
+        events, found = self._events, {shape: list[schema.Span]() for shape in shapes}
+        for at, shape in enumerate(events.shapes):
+            if shape in found and (start := events.starts[at]) != UNTIMED:
+                found[shape].append((start, events.end(at), at, events.line_of[at], shape))
+        return [array("q", chain(*sorted(found.pop(shape, ())))).tobytes() for shape in shapes]
 
     def runs(self, shapes: Sequence[int]) -> list[schema.RunRow]:
         events, wanted = self._events, set(shapes)

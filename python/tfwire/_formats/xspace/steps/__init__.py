@@ -34,7 +34,7 @@ def _by_calls(evidence: Evidence, calls: list[Call]) -> Plan | None:
 def _whole(evidence: Evidence) -> Plan:
     """One step of all that has a time, if anything has."""
     shapes = list({variant[0] for variant in evidence.variants if variant[6] < -FOREVER})
-    if any(v[6] >= -FOREVER for v in evidence.variants) or evidence.profile.select(shapes):
+    if any(v[6] >= -FOREVER for v in evidence.variants) or evidence.spans(shapes):
         return Plan([Step(0, None, "whole", 0, 0)], windows=[(-FOREVER, FOREVER, 0)], by_time=True)
     return Plan([])
 

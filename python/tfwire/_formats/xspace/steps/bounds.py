@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise
 
 from tfwire._formats.meaning.habits import ASIDE
 from tfwire._formats.xspace.calls import Call
@@ -13,7 +14,8 @@ from tfwire._formats.xspace.steps.cycles import Cycle
 from tfwire._formats.xspace.steps.plans import FOREVER, Evidence, Plan, Step
 from tfwire._patterns import lazily
 
-_Times = Sequence[tuple[int, int]]
+# The starts of some spans, in order, and their ends.
+_Times = tuple[Sequence[int], Sequence[int]]
 _STOPS = lazily(r"\$profiler(?:_v2)?\.py:\d+ stop(?:_trace)?")
 # A generator is entered once more than it yields, and a prefetcher fills its queue first.
 _SPARE_SPANS = 2
@@ -35,41 +37,51 @@ def _once_a_turn(evidence: Evidence, cycle: Cycle) -> Iterator[_Times]:
     least = turns, sum(map(len, cycle.turns))
     wanted = {count + spare for count in least for spare in range(_SPARE_SPANS + 1)}
     shapes = [shape for shape, count in counts.items() if count in wanted]
-    spans = defaultdict(list)
-    for start, end, _, own, shape in evidence.profile.select(shapes) if shapes else ():
-        if own == line:
-            spans[shape].append((start, end))
-    yield from map(sorted, spans.values())
+    for packed in evidence.profile.select(shapes):
+        numbers = array("q", packed)
+        starts, ends, _, lines, _ = (numbers[at::5] for at in range(5))
+        if lines != array("q", [line]) * len(lines):
+            starts, ends = (
+                array("q", compress(own, map(line.__eq__, lines))) for own in (starts, ends)
+            )
+        yield starts, ends
     for calls in cycle.companions:
-        stride = 1 if len(calls) % turns else len(calls) // turns
-        yield [call[:2] for call in calls[::stride]]
+        calls = calls[:: 1 if len(calls) % turns else len(calls) // turns]
+        yield [call.start for call in calls], [call.end for call in calls]
 
 
-def _opened_by(spans: _Times, turns: list[list[Call]]) -> list[int] | None:
-    """The start of each turn, if a span leads up to each as it does to the first."""
-    starts, waits, previous = [], [], -FOREVER
+def _opened_by(spans: _Times, turns: list[list[Call]]) -> Iterator[tuple[int, int]]:
+    """For as long as a span leads up to each turn: its start, and the time from its end."""
+    (starts, ends), previous = spans, -FOREVER
     for turn in turns:
-        at = bisect_right(spans, (turn[0].start, FOREVER)) - 1
-        if at < 0 or spans[at][0] <= previous:
-            return None
-        starts.append(spans[at][0])
-        waits.append(max(turn[0].start - spans[at][1], 0))
+        at = bisect_right(starts, turn[0].start) - 1
+        if at < 0 or starts[at] <= previous:
+            return
+        yield starts[at], max(turn[0].start - ends[at], 0)
         previous = turn[-1].start
-    # Otherwise the first is of the program's setup.
-    first, *others = waits
-    is_alike = others and min(others) / 2 - _JITTER <= first <= 2 * max(others) + _JITTER
-    return starts if is_alike else None
+
+
+def _earliest(evidence: Evidence, cycle: Cycle) -> Sequence[int] | None:
+    """The starts of the first span in a turn that leads up to each as it does to the first."""
+
+    def second(spans: _Times) -> int:
+        return next(islice(_opened_by(spans, cycle.turns), 1, 2), (FOREVER,))[0]
+
+    for spans in sorted(_once_a_turn(evidence, cycle), key=second):
+        if 1 < len(found := list(_opened_by(spans, cycle.turns))) == len(cycle.turns):
+            starts, (first, *others) = zip(*found, strict=True)
+            # Otherwise the first is of the program's setup.
+            if min(others) / 2 - _JITTER <= first <= 2 * max(others) + _JITTER:
+                return starts
+    return None
 
 
 def _openings(evidence: Evidence, cycle: Cycle) -> list[int]:
     """Profiling begins before the loop, so what precedes the first call opens each turn."""
-    calls = [turn[0].start for turn in cycle.turns]
-    found = (_opened_by(spans, cycle.turns) for spans in _once_a_turn(evidence, cycle))
-    starts = min((calls, *filter(None, found)), key=lambda own: sum(own[1:]))
-    others = [call.start for call in cycle.asides]
+    calls, others = [turn[0].start for turn in cycle.turns], [call.start for call in cycle.asides]
     return [
         start if bisect_left(others, start) == bisect_left(others, call) else call
-        for start, call in zip(starts, calls, strict=True)
+        for start, call in zip(_earliest(evidence, cycle) or calls, calls, strict=True)
     ]
 
 

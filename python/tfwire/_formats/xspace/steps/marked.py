@@ -145,7 +145,7 @@ def by_markers(evidence: Evidence) -> Plan | None:
     for plane, spans in evidence.by_plane(evidence.select(lambda s: s.line == Line.STEPS)).items():
         if len(spans) == len(steps):
             own = [(span[0], span[1], index) for index, span in enumerate(spans)]
-            plan.plane_windows.append((plane, own))
+            plan.plane_windows = [*plan.plane_windows, (plane, own)]
     return plan
 
 
@@ -197,7 +197,7 @@ def numbered_spans(evidence: Evidence, cycle: cycles.Cycle | None) -> Plan | Non
     for name, numbers in families.items():
         is_likely = len(numbers) > 1 or _A_STEP.search(name)
         if is_likely and not _NO_STEP.search(name):
-            spans = sorted(evidence.profile.select(list(numbers)))
+            spans = evidence.spans(list(numbers))
             calls, own = _as_calls(evidence, name, spans), [numbers[span[4]] for span in spans]
             if calls and _are_steps(evidence, calls, own, cycle):
                 choices.append((sum(call.end - call.start for call in calls), calls, own))

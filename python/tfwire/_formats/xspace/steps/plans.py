@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire._formats.xspace.calls import Call
 from tfwire._formats.xspace.labels import Label
-from tfwire._formats.xspace.launches import select
+from tfwire._formats.xspace.launches import select, spans_of
 from tfwire._formats.xspace.shapes import Shape
 from tfwire._schema.profile import Extent, Span, VariantRow, Window
+from tfwire._structs import Struct
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Profile
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 FOREVER = 1 << 62
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     """One step. `start` and `end` are first those of its root, and in the end its own."""
 
     number: int
@@ -32,15 +31,14 @@ class Step:
     queue: int = 0
 
 
-@dataclass
-class Plan:
+class Plan(Struct):
     """The steps, and what they spread from. `Roots` describes that."""
 
     steps: list[Step]
-    roots: list[tuple[int, int]] = field(default_factory=list)
-    groups: list[tuple[int, int]] = field(default_factory=list)
-    windows: list[Window] = field(default_factory=list)
-    plane_windows: list[tuple[int, list[Window]]] = field(default_factory=list)
+    roots: Sequence[tuple[int, int]] = ()
+    groups: Sequence[tuple[int, int]] = ()
+    windows: Sequence[Window] = ()
+    plane_windows: Sequence[tuple[int, list[Window]]] = ()
     by_time: bool = False
     # The shapes of the annotations that were taken for markers.
     marks: frozenset[int] = frozenset()
@@ -61,7 +59,7 @@ class Plan:
         def place(at: int) -> int:
             return at - kept.start if at in kept else len(kept)
 
-        def windows(own: list[Window]) -> list[Window]:
+        def windows(own: Sequence[Window]) -> list[Window]:
             return [(start, end, place(at)) for start, end, at in own]
 
         return Plan(
@@ -92,8 +90,7 @@ class Plan:
             ends[step.queue] = step.end
 
 
-@dataclass
-class Evidence:
+class Evidence(NamedTuple):
     """What the rules look at."""
 
     profile: Profile
@@ -111,6 +108,10 @@ class Evidence:
     def select(self, test: Callable[[Shape], object]) -> list[Span]:
         """The events whose shapes pass a test, by start."""
         return select(self.profile, self.shapes, test)
+
+    def spans(self, shapes: Sequence[int]) -> list[Span]:
+        """The events of some shapes, by start."""
+        return sorted(spans_of(self.profile, shapes))
 
     def by_plane(self, spans: list[Span]) -> dict[int, list[Span]]:
         """Some events, apart by plane."""

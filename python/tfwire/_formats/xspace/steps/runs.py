@@ -34,7 +34,7 @@ def _first_op(evidence: Evidence, variants: list[VariantRow]) -> list[Span]:
     fewest = min(counts.values())
     first = min((v[6], v[0]) for v in variants if counts[v[0]] < 2 * fewest)[1]
     shape = evidence.shapes[first]
-    spans = sorted(evidence.profile.select([first]))
+    spans = evidence.spans([first])
     if "run_id" not in shape.stats:
         return spans
     runs = {evidence.profile.stats(span[2])["run_id"]: span for span in reversed(spans)}
@@ -93,7 +93,7 @@ class Runs:
                     for start, end, at, call in windows
                     if at >= 0 and call.start <= plan.windows[at][1]
                 ]
-                plan.plane_windows.append((plane, placed))
+                plan.plane_windows = [*plan.plane_windows, (plane, placed)]
         return plan
 
 

@@ -35,16 +35,22 @@ pub fn descend<F: FnMut(usize, Option<(u32, u8)>) -> (u32, u8)>(
     };
     parallel::map(Vec::from_iter((0..parents.len()).step_by(PIECE_EVENTS)), threads, |first| {
         let (mut rule, mut chain) = (rule(), Vec::new());
-        for at in (first..parents.len().min(first + PIECE_EVENTS)).filter(|at| done(*at).is_none())
-        {
+        for mut at in first..parents.len().min(first + PIECE_EVENTS) {
+            if done(at).is_some() {
+                continue;
+            }
             let parent = parents[at] as usize;
-            match (parent < parents.len()).then(|| done(parent)) {
-                Some(None) => {
-                    let known = climb(parents, at, &mut chain, done);
-                    chain.drain(..).rev().fold(known, |value, at| store(at, rule(at, value)))
-                }
-                value => store(at, rule(at, value.flatten())),
-            };
+            let mut value = if parent < parents.len() { done(parent) } else { None };
+            if parent < parents.len() && value.is_none() {
+                value = climb(parents, at, &mut chain, done);
+                at = chain.pop().unwrap_or(at);
+            }
+            // The rule is inlined only if it is called in one place.
+            loop {
+                value = store(at, rule(at, value));
+                let Some(child) = chain.pop() else { break };
+                at = child;
+            }
         }
     });
     let numbers = numbers.into_iter().map(AtomicU32::into_inner).collect();

@@ -1,5 +1,6 @@
 //! Decodes every event on all threads, and sorts the events into shapes.
 
+use super::NONE;
 use super::event::{self, Cursor, Number, RawEvent, Value};
 use super::layouts::{Layout, Layouts, NO_NUMBERS};
 use super::outline::Outline;
@@ -10,11 +11,13 @@ use bytemuck::{Zeroable, zeroed_vec};
 use foldhash::{HashMap, HashMapExt};
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// Starts and durations up to this, 26 days, can be added and subtracted without overflow.
 pub(super) const MAX_PICOSECONDS: i64 = 1 << 61;
 /// Reading an event costs as much as reading this many more of its bytes.
 const EVENT_BYTES: usize = 48;
+const SHARES_PER_THREAD: usize = 32;
 /// The start of an aggregate, or of an event whose times pass the limit.
 const UNTIMED: i64 = i64::MIN;
 
@@ -86,16 +89,21 @@ impl Ids {
         }
     }
 
-    fn joined(mut self, other: Self) -> Self {
-        self.producers.extend(other.producers);
-        self.consumers.extend(other.consumers);
-        self.correlations.extend(other.correlations);
-        self.runs.extend(other.runs);
-        self.graphs.extend(other.graphs);
-        self.device_starts.extend(other.device_starts);
-        self.device_durations.extend(other.device_durations);
-        self.groups.extend(other.groups);
-        self
+    /// Those of shares that follow each other.
+    fn joined(all: &[&Self]) -> Self {
+        fn join<T: Copy>(all: &[&Ids], list: impl Fn(&Ids) -> &[T]) -> Vec<T> {
+            Vec::from_iter(all.iter().map(|ids| list(ids))).concat()
+        }
+        Self {
+            producers: join(all, |ids| &ids.producers),
+            consumers: join(all, |ids| &ids.consumers),
+            correlations: join(all, |ids| &ids.correlations),
+            runs: join(all, |ids| &ids.runs),
+            groups: join(all, |ids| &ids.groups),
+            graphs: join(all, |ids| &ids.graphs),
+            device_starts: join(all, |ids| &ids.device_starts),
+            device_durations: join(all, |ids| &ids.device_durations),
+        }
     }
 }
 
@@ -104,15 +112,27 @@ pub struct Events {
     pub(super) list: Vec<Event>,
     pub(super) ids: Ids,
     pub(super) shapes: usize,
+    /// Runs of events, each with the shapes that it has.
+    parts: Vec<(Range<usize>, Vec<u32>)>,
 }
 
 /// The events with one `run_id`: that id, the first and the last start, and the first one's shape.
 pub type Run = (i64, i64, i64, u32);
 
 /// An event's start, end, position, line and shape.
-pub type Selected = (i64, i64, usize, usize, u32);
+pub type Selected = [i64; 5];
 
-/// One thread's share of the events.
+/// Some pieces that follow each other, and what was found in them.
+struct Share<'a> {
+    pieces: Vec<Piece>,
+    events: &'a mut [Event],
+    ids: Ids,
+    /// The thread that read them, and its numbers of their shapes, in the order of first events.
+    reader: usize,
+    shapes: Vec<u32>,
+}
+
+/// What one thread has learned.
 struct Reader<'a, 'b> {
     outline: &'a Outline,
     line_kinds: &'b [u8],
@@ -120,11 +140,28 @@ struct Reader<'a, 'b> {
     layouts: Layouts,
     /// Each with its number.
     shapes: HashMap<Shape<'a>, u32>,
-    ids: Ids,
+    /// Whether each shape has been met in the present share.
+    is_met: Vec<bool>,
 }
 
 impl Reader<'_, '_> {
-    fn read(&mut self, piece: &Piece, events: &mut [Event]) -> Option<()> {
+    fn read(&mut self, share: &mut Share) -> Option<()> {
+        let mut rest = &mut share.events[..];
+        for piece in &share.pieces {
+            let events = parallel::take(&mut rest, piece.count);
+            self.read_piece(piece, events, &mut share.ids, &mut share.shapes)?;
+        }
+        share.shapes.iter().for_each(|shape| self.is_met[*shape as usize] = false);
+        Some(())
+    }
+
+    fn read_piece(
+        &mut self,
+        piece: &Piece,
+        events: &mut [Event],
+        ids: &mut Ids,
+        met: &mut Vec<u32>,
+    ) -> Option<()> {
         let (outline, line) = (self.outline, &self.outline.lines[piece.line]);
         let (uses, line_kind) = (&self.uses[line.plane], self.line_kinds[piece.line]);
         let mut rest = Cursor(Span::new(&outline.data).part(piece.bytes.start, piece.bytes.end));
@@ -138,13 +175,18 @@ impl Reader<'_, '_> {
                 None => self.layouts.learn(place, span, uses, || {
                     let shape = Shape::of(&outline.planes[line.plane], uses, line_kind, span);
                     let next = self.shapes.len() as u32;
+                    self.is_met.resize(next as usize + 1, false);
                     *self.shapes.entry(shape).or_insert(next)
                 })?,
             };
             if layout.has_late_fields {
                 raw = event::decode(span, |_, _, _| {})?;
             }
-            self.ids.note(layout, stats, index);
+            ids.note(layout, stats, index);
+            if !self.is_met[shape as usize] {
+                self.is_met[shape as usize] = true;
+                met.push(shape);
+            }
             let duration = raw.duration_ps.max(0);
             *slot = Event { start: start_of(&raw, shift), duration, at: at as u32, shape };
         }
@@ -173,18 +215,17 @@ struct Piece {
     count: usize,
 }
 
-/// Cuts the events into runs of about equal size. Each thread keeps to one run, since it has to
-/// learn each shape once.
+/// Cuts the events into runs of about equal size.
 fn shares(outline: &Outline, threads: usize) -> Vec<Vec<Piece>> {
     let pieces = || outline.lines.iter().flat_map(|line| &line.pieces);
     let cost = |bytes: &Range<usize>, count: usize| bytes.len() + count * EVENT_BYTES;
     let total: usize = pieces().map(|piece| cost(&piece.0, piece.1)).sum();
-    let threads = threads.clamp(1, 1 + (total >> 18));
-    let mut shares = Vec::from_iter((0..threads).map(|_| Vec::new()));
-    let (mut before, mut first) = (0, 0);
+    let count = (threads * SHARES_PER_THREAD).clamp(1, 1 + (total >> 18));
+    let mut shares = Vec::from_iter((0..count).map(|_| Vec::new()));
+    let (mut before, mut first, size) = (0, 0, total.div_ceil(count));
     for (line, found) in outline.lines.iter().enumerate() {
         for (bytes, count) in found.pieces.iter().cloned() {
-            let share = &mut shares[before / total.div_ceil(threads)];
+            let share = &mut shares[before / size];
             before += cost(&bytes, count);
             share.push(Piece { line, bytes, first, count });
             first += count;
@@ -207,39 +248,66 @@ impl Outline {
         let uses = &Vec::from_iter(self.planes.iter().map(|plane| vocabulary.uses(plane)));
         let mut list = zeroed_vec::<Event>(self.lines.last().map_or(0, |line| line.events.end));
         let mut rest = &mut list[..];
-        let jobs = shares(self, threads).into_iter().map(|pieces| {
-            (parallel::take(&mut rest, pieces.iter().map(|piece| piece.count).sum()), pieces)
-        });
-        let results = parallel::map(jobs.collect(), threads, |(events, pieces)| {
-            let (layouts, shapes, ids) = Default::default();
-            let mut reader = Reader { outline: self, line_kinds, uses, layouts, shapes, ids };
-            let mut rest = &mut events[..];
-            for piece in &pieces {
-                reader.read(piece, parallel::take(&mut rest, piece.count))?;
+        let mut shares = Vec::from_iter(shares(self, threads).into_iter().map(|pieces| {
+            let events = parallel::take(&mut rest, pieces.iter().map(|piece| piece.count).sum());
+            Share { pieces, events, ids: Ids::default(), reader: 0, shapes: Vec::new() }
+        }));
+        let readers = Vec::from_iter(0..threads.clamp(1, shares.len()));
+        let queue = Mutex::new(shares.iter_mut());
+        let learned = parallel::map(readers, threads, |number| {
+            let (layouts, shapes, is_met) = Default::default();
+            let mut reader = Reader { outline: self, line_kinds, uses, layouts, shapes, is_met };
+            // Threads work inward from both ends, since each has to learn every shape that it meets.
+            let next = || match (queue.lock().ok()?, number % 2) {
+                (mut rest, 0) => rest.next(),
+                (mut rest, _) => rest.next_back(),
+            };
+            for share in std::iter::from_fn(next) {
+                share.reader = number;
+                reader.read(share)?;
             }
-            Some((events, in_order(reader.shapes), reader.ids))
+            Some(in_order(reader.shapes))
         });
 
-        let (mut numbers, mut renamings, mut ids) = (HashMap::new(), Vec::new(), Vec::new());
-        for result in results {
-            let (events, shapes, found) = result?;
-            let renaming = Vec::from_iter(shapes.into_iter().map(|shape| {
-                let next = numbers.len() as u32;
-                *numbers.entry(shape).or_insert(next)
-            }));
-            renamings.push((events, renaming));
-            ids.push(found);
+        let learned = learned.into_iter().collect::<Option<Vec<_>>>()?;
+        let mut renamings = Vec::from_iter(learned.iter().map(|own| vec![NONE; own.len()]));
+        let mut learned = Vec::from_iter(
+            learned.into_iter().map(|own| Vec::from_iter(own.into_iter().map(Some))),
+        );
+        let mut numbers = HashMap::new();
+        for Share { reader, shapes, .. } in &shares {
+            for own in shapes.iter().map(|shape| *shape as usize) {
+                if let Some(shape) = learned[*reader][own].take() {
+                    let next = numbers.len() as u32;
+                    renamings[*reader][own] = *numbers.entry(shape).or_insert(next);
+                }
+            }
         }
-        // The first thread's numbers mostly stand as they are.
-        let changed =
-            renamings.iter_mut().filter(|(_, new)| !new.iter().copied().eq(0..new.len() as u32));
-        let jobs =
-            changed.flat_map(|(events, new)| events.chunks_mut(1 << 16).map(|own| (own, &*new)));
-        parallel::map(jobs.collect(), threads, |(events, renaming)| {
-            events.iter_mut().for_each(|event| event.shape = renaming[event.shape as usize]);
-        });
-        let ids = ids.into_iter().reduce(Ids::joined).unwrap_or_default();
-        let events = Events { list, ids, shapes: numbers.len() };
+        let (ids, jobs): (Vec<_>, Vec<_>) = shares
+            .iter_mut()
+            .map(|share| {
+                let new = &renamings[share.reader];
+                // The first thread's numbers mostly stand as they are.
+                let is_changed = share.shapes.iter().any(|shape| new[*shape as usize] != *shape);
+                (&share.ids, is_changed.then_some((&mut *share.events, new)))
+            })
+            .unzip();
+        let rename = |(events, new): (&mut [Event], &Vec<u32>)| {
+            events.iter_mut().for_each(|event| event.shape = new[event.shape as usize]);
+        };
+        let jobs = Vec::from_iter(jobs.into_iter().flatten());
+        let (ids, _) =
+            parallel::both(threads, || Ids::joined(&ids), || parallel::map(jobs, threads, rename));
+        let parts = Vec::from_iter(shares.iter().filter_map(
+            |Share { pieces, events, reader, shapes, .. }| {
+                let (first, new) = (pieces.first()?.first, &renamings[*reader]);
+                Some((
+                    first..first + events.len(),
+                    shapes.iter().map(|own| new[*own as usize]).collect(),
+                ))
+            },
+        ));
+        let events = Events { list, ids, shapes: numbers.len(), parts };
         Some((events, in_order(numbers)))
     }
 }
@@ -253,12 +321,27 @@ impl Events {
         wanted
     }
 
-    /// Each timed event that has one of these shapes.
-    pub fn select(&self, outline: &Outline, shapes: &[u32]) -> Vec<Selected> {
-        let wanted = self.wanted(shapes);
-        let found = self.list.iter().enumerate();
-        let found = found.filter(|(_, event)| wanted[event.shape as usize] && event.is_timed());
-        found.map(|(at, e)| (e.start, e.end(), at, outline.line_of(at), e.shape)).collect()
+    /// The timed events of each of some shapes, by start.
+    pub fn select(&self, outline: &Outline, shapes: &[u32], threads: usize) -> Vec<Vec<Selected>> {
+        let (wanted, mut lists) = (self.wanted(shapes), HashMap::<_, Vec<_>>::new());
+        let parts =
+            self.parts.iter().filter(|part| part.1.iter().any(|shape| wanted[*shape as usize]));
+        let found = parallel::map(parts.collect(), threads, |(events, _)| {
+            let own = self.list[events.clone()].iter().zip(events.clone());
+            let own = own.filter(|(event, _)| wanted[event.shape as usize] && event.is_timed());
+            Vec::from_iter(own.map(|(event, at)| {
+                [
+                    event.start,
+                    event.end(),
+                    at as i64,
+                    outline.line_of(at) as i64,
+                    event.shape.into(),
+                ]
+            }))
+        });
+        found.into_iter().flatten().for_each(|own| lists.entry(own[4]).or_default().push(own));
+        lists.values_mut().for_each(|own| own.sort());
+        shapes.iter().map(|shape| lists.remove(&i64::from(*shape)).unwrap_or_default()).collect()
     }
 
     /// The runs of the timed events that have these shapes, by ascending id.

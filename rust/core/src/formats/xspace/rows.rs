@@ -9,7 +9,7 @@ use super::steps::Divided;
 use super::texts::Texts;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
-use crate::reduce::Row;
+use crate::reduce::{Row, seek};
 use arrow_array::ArrayRef;
 use std::fmt::Write;
 use std::ops::Range;
@@ -193,9 +193,7 @@ impl Rows {
         parallel::map(jobs, self.threads, |(rows, events)| {
             let (mut line, mut link) = (0, self.correlations());
             for (row, at) in rows.iter_mut().zip(events.iter().map(|at| *at as usize)) {
-                if !outline.lines[line].events.contains(&at) {
-                    line = outline.line_of(at);
-                }
+                seek(&outline.lines, &mut line, |line| line.events.end <= at);
                 let is_duplicate = linked.states[at] & state::DUPLICATE != 0;
                 let variant =
                     linked.variant_of[at] as usize + usize::from(is_duplicate) * labels.len() / 2;

@@ -5,6 +5,7 @@ use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
 use crate::parallel;
+use crate::reduce::seek;
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -71,13 +72,11 @@ fn widen(range: &mut Option<(i64, i64)>, (start, end): (i64, i64)) {
     *range = Some(range.map_or((start, end), |old| (old.0.min(start), old.1.max(end))));
 }
 
-/// Finds the step of a time, mostly without a search, since neighbouring events share a step.
+/// `begun` is where to look first, since neighbouring events mostly share a step.
+#[inline(always)]
 fn step_at(windows: &[Window], begun: &mut usize, time: i64) -> u32 {
-    let (before, after) = windows.split_at((*begun).min(windows.len()));
-    *begun = before.len();
-    if before.last().is_some_and(|w| w.0 > time) || after.first().is_some_and(|w| w.0 <= time) {
-        *begun = windows.partition_point(|window| window.0 <= time);
-    }
+    *begun = windows.len().min(*begun);
+    seek(windows, begun, |window| window.0 <= time);
     windows[..*begun].last().filter(|window| time <= window.1).map_or(NONE, |window| window.2)
 }
 
