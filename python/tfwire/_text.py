@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -48,7 +47,9 @@ class Text:
 
     def say(self, text: str = "", indent: str = "") -> None:
         """A paragraph."""
-        wrapper = textwrap.TextWrapper(
+        from textwrap import TextWrapper
+
+        wrapper = TextWrapper(
             WIDTH, indent, indent, break_on_hyphens=False, break_long_words=self._fits
         )
         self._lines.append(wrapper.fill(inert(text)))

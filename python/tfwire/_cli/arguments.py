@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -54,11 +53,11 @@ def add_command(
     commands: Any, name: str, run: Callable[[Arguments], int | None], example: str
 ) -> Parser:
     """A command, with the arguments for reading. `run`'s docstring is its help."""
-    summary, _, details = (run.__doc__ or "").partition("\n")
+    description = (run.__doc__ or "").replace("\n    ", "\n")
     parser: Parser = commands.add_parser(
         name,
-        help=summary,
-        description=f"{summary}\n{textwrap.dedent(details)}",
+        help=description.partition("\n")[0],
+        description=description,
         epilog=f"example:\n  tfwire {name} {example}",
         # With no width, this would import shutil to ask the terminal.
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=WIDTH),

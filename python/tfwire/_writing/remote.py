@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO
 
 from tfwire._sources.places import make_parents, refuse_the_web
@@ -39,7 +39,7 @@ def uploaded_file(url: str, overwrite: bool) -> Iterator[IO[bytes]]:
         reason = "File exists (--overwrite replaces it)"
         raise FileExistsError(errno.EEXIST, reason, without_secrets(url))
     with tempfile.TemporaryDirectory(prefix="tfwire-") as folder:
-        with (copy := Path(folder, "upload")).open("wb") as file:
+        with open(copy := os.path.join(folder, "upload"), "wb") as file:
             yield file
         request(url, lambda: make_parents(filesystem, path))
-        request(url, lambda: filesystem.put_file(str(copy), path))
+        request(url, lambda: filesystem.put_file(copy, path))

@@ -15,6 +15,7 @@ from tfwire._formats.xspace.labels import Label
 from tfwire._formats.xspace.model import Model, build
 from tfwire._schema.columns import TEXT_COLUMNS, Request
 from tfwire._schema.rows import LABEL
+from tfwire._threads import both
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Columns
@@ -109,7 +110,7 @@ def _numbered(columns: Columns, catalog: Any) -> dict[str, bytes]:
     }
 
 
-def _as_rows(model: Model, request: Request) -> Unit:
+def _as_rows(model: Model, request: Request, threads: int) -> Unit:
     """The whole profile at once, since its steps lie on one time line."""
     catalog, tables = request.catalog, dict(request.fields)
     has_links, request = "correlation_id" in tables.pop("nodes"), request._replace(fields=tables)
@@ -129,9 +130,13 @@ def _as_rows(model: Model, request: Request) -> Unit:
     for variant, label in zip(model.repeated, catalog.add_labels(repeated), strict=True):
         labels[count + variant] = label
     tracks = catalog.add_tracks(_numbered(model.lines, catalog))
-    rows = model.profile.rows(catalog, labels, tracks, has_links)
-    batches = [Batch("nodes", rows)]
-    batches += _decode(model, requests, range(len(rows)), slice(0, len(model.steps["rows"])))
+    counts = model.steps["rows"]
+    rows, others = both(
+        lambda: model.profile.rows(catalog, labels, tracks, has_links),
+        lambda: list(_decode(model, requests, range(sum(counts)), slice(0, len(counts)))),
+        threads if sum(counts) > _UNIT_EVENTS else 1,
+    )
+    batches = [Batch("nodes", rows), *others]
     # It is decoded already, so it needs no thread of its own.
     return Unit(0, batches.__iter__, is_whole=True, is_last=True)
 
@@ -141,7 +146,7 @@ def plan(block: Block, request: Request, threads: int) -> Iterator[Unit]:
     model = build(block, threads, request.step_function)
     losses: list[Loss] = [*model.damage, *model.dropped]
     yield Unit(0, losses.__iter__)
-    found = [_as_rows(model, request)] if request.catalog else units(model, request)
+    found = [_as_rows(model, request, threads)] if request.catalog else units(model, request)
     # Rows need nothing more of the profile, and can be reduced in its room.
     del model
     yield from found

@@ -24,9 +24,9 @@ class Chrome(Drawing):
         """Each has its arguments left open, for the step."""
         texts = []
         for title, category, arguments in looks:
-            listed = (
+            listed = [
                 f'"{k}":{quote(v) if isinstance(v, str) else "true"}' for k, v in arguments.items()
-            )
+            ]
             texts.append(
                 f'"name":{quote(title)},"cat":"{category}","args":{{{",".join(listed)}'.encode()
             )

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from itertools import count, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, count, islice
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._engine.batches import default_threads
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import Style
-from tfwire._threads import in_order
+from tfwire._threads import both, in_order
 
 if TYPE_CHECKING:
     from tfwire._backend.reduce_seam import Rows
 
 # Slices are printed this many at a time, which stays in the cache, and labels are described so.
-_PRINTED, _DESCRIBED = 1 << 12, 1 << 12
-# Starting threads takes longer than printing this many.
-_UNTHREADED = 1 << 15
+_PRINTED, _DESCRIBED = 1 << 10, 1 << 12
+# Starting threads takes longer than drawing this many.
+_UNTHREADED = 1 << 13
+# So many labels are described while the first rows are laid out.
+_EARLY = 1 << 16
 
 
 class Board(NamedTuple):
@@ -91,8 +93,11 @@ class Drawing(ABC):
             return Look(label.node_name, label.plain_kind, found)
         name, op, details = label.name, label.op_type, label.details
         found = {"name": name, "op": op or "unknown"}
-        found |= {f"input{at}": each for at, each in enumerate(label.inputs)}
-        return Look(op or name, label.plain_kind, found | ({"label": details} if details else {}))
+        for at, each in enumerate(label.inputs):
+            found[f"input{at}"] = each
+        if details:
+            found["label"] = details
+        return Look(op or name, label.plain_kind, found)
 
     def _pid(self, process: str) -> int:
         if process not in self._pids:
@@ -106,11 +111,11 @@ class Drawing(ABC):
         own, other = (self._boards.setdefault(each, len(self._boards)) for each in (board, stray))
         return own, other
 
-    def _describe(self) -> None:
-        """After the first rows are laid out, so that a huge step never needs room for both."""
-        self._legend.release_memory()
-        while labels := [self._legend[id] for id in islice(self._undescribed, _DESCRIBED)]:
-            self._canvas.describe(self._looks(map(self._look, labels)), self._arrow_titles(labels))
+    def _texts(self, most: int | None) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        """What `Canvas.describe` takes, for labels that it has not been told of."""
+        ids = islice(self._undescribed, most)
+        while labels := [self._legend[id] for id in islice(ids, _DESCRIBED)]:
+            yield self._looks(map(self._look, labels)), self._arrow_titles(labels)
 
     def add_rows(self, rows: Rows, boards: Mapping[int, Board], has_arrows: bool) -> None:
         """`boards` has one for each of the rows' tracks."""
@@ -118,7 +123,14 @@ class Drawing(ABC):
             boards, key=lambda id: (boards[id].process, boards[id].line or "", boards[id].thread)
         )
         numbers, canvas = {id: self._numbered(boards[id]) for id in order}, self._canvas
-        if lanes := canvas.lay_out(rows, numbers, has_arrows):
+        threads = default_threads() if len(rows) > _UNTHREADED else 1
+        # A huge step must never need room for its rows and its labels' texts at once.
+        texts, lanes = both(
+            lambda: list(self._texts(_EARLY)),
+            lambda: canvas.lay_out(rows, numbers, has_arrows),
+            threads,
+        )
+        if lanes:
             known, places = list(self._boards), []
             for board, depth in ((known[number], depth) for number, depth in lanes):
                 name = f"{board.line} (overlapping {depth})" if board.line and depth else board.line
@@ -126,13 +138,14 @@ class Drawing(ABC):
                     self._add_lane(self._pid(board.process), next(self._lanes), depth, name)
                 )
             canvas.place(places)
-        self._describe()
+        self._legend.release_memory()
+        for own in chain(texts, self._texts(None)):
+            canvas.describe(*own)
 
         def printed(first: int) -> bytes:
             return canvas.print(first, first + _PRINTED)
 
-        firsts, threads = range(0, len(canvas), _PRINTED), default_threads()
-        is_shared = threads > 1 and len(canvas) > _UNTHREADED
+        firsts, is_shared = range(0, len(canvas), _PRINTED), threads > 1
         for text in in_order(printed, firsts, 1, ahead=4) if is_shared else map(printed, firsts):
             self._emit(text)
 

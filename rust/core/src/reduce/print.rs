@@ -112,7 +112,7 @@ impl Slice {
 impl Canvas {
     /// Some of the slices, with the arrows that end in them. Each JSON event follows a comma.
     pub fn print(&self, range: Range<usize>, style: &Style) -> Vec<u8> {
-        let mut out = Printer(Vec::with_capacity(range.len() * 256), style.has_micros);
+        let mut out = Printer(Vec::with_capacity(range.len() * 1024), style.has_micros);
         let tail = |at: &u32| self.arrows[*at as usize].0 as usize;
         let mut entering = self.arrows.partition_point(|arrow| (arrow.1 as usize) < range.start);
         let mut leaving = self.by_tail.partition_point(|at| tail(at) < range.start);

@@ -19,16 +19,17 @@ if TYPE_CHECKING:
 FOREVER = 1 << 62
 
 
-class Step(Struct):
+class Step:
     """One step. `start` and `end` are first those of its root, and in the end its own."""
 
-    number: int
-    tag: str | None
-    rule: str
-    start: int
-    end: int
-    # Steps of one queue cannot overlap.
-    queue: int = 0
+    __slots__ = ("end", "number", "queue", "rule", "start", "tag")
+
+    def __init__(
+        self, number: int, tag: str | None, rule: str, start: int, end: int, queue: int = 0
+    ) -> None:
+        self.number, self.tag, self.rule, self.start, self.end = number, tag, rule, start, end
+        # Steps of one queue cannot overlap.
+        self.queue = queue
 
 
 class Plan(Struct):

@@ -18,13 +18,14 @@ const MOST_WORDS: usize = 1 << 20;
 /// The bit that ends a varint or not, and that tells ASCII from text that has to be checked.
 const HIGH_BIT: u8 = 0x80;
 
-pub const NO_NUMBERS: [u32; Number::Group as usize + 1] = [0; _];
+const NO_NUMBERS: [u32; Number::Group as usize + 1] = [0; _];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Layout {
     mask: Box<[u64]>,
     /// Where each [`Number`] begins among the stats, or 0.
-    pub numbers: [u32; NO_NUMBERS.len()],
+    numbers: [u32; NO_NUMBERS.len()],
+    pub has_numbers: bool,
     pub has_late_fields: bool,
 }
 
@@ -50,7 +51,12 @@ impl Layout {
         })?;
         mask.resize(mask.len().next_multiple_of(8), 0);
         let mask = mask.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
-        Some(Self { mask, numbers, has_late_fields: raw.has_late_fields })
+        Some(Self {
+            mask,
+            numbers,
+            has_numbers: numbers != NO_NUMBERS,
+            has_late_fields: raw.has_late_fields,
+        })
     }
 
     #[inline(always)]

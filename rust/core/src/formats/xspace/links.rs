@@ -23,6 +23,8 @@ pub(super) mod state {
     pub const TRACED: u8 = 1 << 4;
     pub const WORK: u8 = 1 << 5;
     pub const DUPLICATE: u8 = 1 << 6;
+    /// It allocates or frees.
+    pub const MEMORY: u8 = 1 << 7;
 }
 
 /// Causes that the caller worked out. `None` is a cause from before the profile began.

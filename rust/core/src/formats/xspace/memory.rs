@@ -1,6 +1,7 @@
 //! Decodes the allocations and frees of a profile.
 
 use super::event::Number;
+use super::links::state;
 use super::outline::Outline;
 use super::role;
 use super::steps::Divided;
@@ -50,8 +51,8 @@ pub fn changes(
 ) -> Vec<Change> {
     let Divided { linked, order, .. } = divided;
     let change = |(&at, place): (&u32, u32)| {
-        let (at, role) = (at as usize, linked.role(at as usize));
-        (role & (role::ALLOCATES | role::FREES) != 0).then(|| {
+        (linked.states[at as usize] & state::MEMORY != 0).then(|| {
+            let (at, role) = (at as usize, linked.role(at as usize));
             let plane = &outline.planes[outline.lines[outline.line_of(at)].plane];
             let numbers = plane.numbers_of(outline.event_at(linked.events.list[at].at));
             let (allocates, reserved) =

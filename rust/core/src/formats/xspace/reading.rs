@@ -2,7 +2,7 @@
 
 use super::NONE;
 use super::event::{self, Cursor, Number, RawEvent, Value};
-use super::layouts::{Layout, Layouts, NO_NUMBERS};
+use super::layouts::{Layout, Layouts};
 use super::outline::Outline;
 use super::shapes::{Shape, Uses, Vocabulary};
 use crate::message::wire::Span;
@@ -63,7 +63,7 @@ pub(super) struct Ids {
 impl Ids {
     #[inline(always)]
     fn note(&mut self, layout: &Layout, stats: Span<'_>, event: u32) {
-        if layout.numbers == NO_NUMBERS {
+        if !layout.has_numbers {
             return;
         }
         let get = |number| layout.number(number, stats);

@@ -42,6 +42,7 @@ fn sweep(
         let is_work = (role & role::WORK != 0)
             & ((role & role::DEVICE != 0) | (u32::from(*scope) != role::INPUT));
         *state |= scope
+            | (u8::from(role & (role::ALLOCATES | role::FREES) != 0) * state::MEMORY)
             | (u8::from(is_work) * state::WORK)
             | (u8::from(role & role::DUPLICATE != 0) * state::DUPLICATE);
         *time = event.duration;
