@@ -10,7 +10,7 @@ from tfwire.analysis._diff import wording
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._diff.comparison import Comparison
 from tfwire.analysis._diff.runs import Pace
-from tfwire.analysis._render.page import write_html
+from tfwire.analysis._render.page import template, write_html
 from tfwire.analysis._selection import Input
 
 _LISTED, _SERIES, _BARS = 25, 8, 120
@@ -57,7 +57,7 @@ def write_page(
     """`sides` has the input and the run that were read `before` and `after`."""
     result = comparison.result
     write_html(
-        "diff.html",
+        template("diff.html"),
         output,
         result=result,
         notes=result.notes,

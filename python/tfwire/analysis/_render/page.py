@@ -13,8 +13,8 @@ from tfwire._writing.atomic import atomic_file
 _FILTERS = ("duration", "size", "percent", "plural", "inert")
 
 
-def write_html(template: str, output: str | os.PathLike[str], /, **values: Any) -> None:
-    """`template` is a file in this package. Every value is escaped."""
+def template(name: str) -> Any:
+    """A file in this package, compiled. It escapes every value."""
     jinja2 = require("jinja2", "an HTML page")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -25,6 +25,12 @@ def write_html(template: str, output: str | os.PathLike[str], /, **values: Any) 
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {name: getattr(_display, name) for name in _FILTERS}
-    page = environment.get_template(template).render(**values)
+    environment.get_template("base.html")
+    return environment.get_template(name)
+
+
+def write_html(template: Any, output: str | os.PathLike[str], /, **values: Any) -> None:
+    """The file appears whole or not at all."""
+    page = template.render(**values)
     with atomic_file(output, is_derived=True) as file:
         file.write(page.encode())

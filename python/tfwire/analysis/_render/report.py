@@ -9,9 +9,10 @@ from typing import Unpack
 
 from tfwire import _display
 from tfwire._engine.overwriting import refuse_to_replace_a_source
-from tfwire._extras import require
+from tfwire._extras import folder_of
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
+from tfwire._threads import both, cores
 from tfwire.analysis._memory import describe_memory, highest_first
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import median, picked
@@ -19,7 +20,7 @@ from tfwire.analysis._model.peaks import Peak
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._path import describe_path, typical_step
 from tfwire.analysis._render import charts as drawn
-from tfwire.analysis._render.page import write_html
+from tfwire.analysis._render.page import template, write_html
 from tfwire.analysis._render.scopes import boxes
 from tfwire.analysis._results import Note
 from tfwire.analysis._selection import Input, Selection
@@ -63,11 +64,13 @@ def report(
 
     It gives the notes on what the recording lacks, with which the page begins.
     """
-    require("jinja2", "the report")
+    folder_of("jinja2", "the report")
     library = drawn.library()
     input = Input(source, selection)
     refuse_to_replace_a_source(output, input.sources)
-    model = Model(input, WANTS._replace(edges=True, peaks=True))
+    # Compiling the page takes as long as the core's work on a million rows.
+    wants = WANTS._replace(edges=True, peaks=True)
+    model, page = both(lambda: Model(input, wants), lambda: template("report.html"), cores())
     path, charts, legend, hidden = None, {}, dict[str, str](), 0
     if step := typical_step(model):
         path = describe_path(model, step)
@@ -87,7 +90,7 @@ def report(
         charts["memory"] = drawn.memory([_memory_curve(steps, peak) for peak in peaks])
     links = path.path if path else []
     write_html(
-        "report.html",
+        page,
         output,
         sources=[each.name for each in input.sources],
         summary=summary,
