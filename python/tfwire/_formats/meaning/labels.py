@@ -124,9 +124,9 @@ class Label:
         return naming.profile_scope(self.name, self.op, depth)
 
     @property
-    def layers(self) -> tuple[str, ...]:
-        """The scopes around its op."""
-        return tuple(self.scope(_DEEPEST).split("/")[:-1])
+    def path(self) -> tuple[str, ...]:
+        """The scopes around its op, and then the op."""
+        return tuple(self.scope(_DEEPEST).split("/"))
 
     @property
     def is_backward(self) -> bool:
@@ -144,6 +144,10 @@ class Label:
     @property
     def is_dense_math(self) -> bool:
         return naming.is_dense_math(self.op) or naming.is_dense_math(self.category)
+
+    @property
+    def is_slow(self) -> bool:
+        return naming.is_slow(self.op)
 
     @property
     def calls_python(self) -> bool:

@@ -20,6 +20,10 @@ _CALL = lazily(r"(?:Stateful|TPU)?PartitionedCall|(?:Stateless)?(?:While|If|Case
 _DENSE_MATH = lazily(
     r"(?i)matmul|gemm|einsum|\bdot(?:\b|_general)|conv(?:[123]d|_general|olution)|attention|attn"
 )
+_SLOW = lazily(
+    r"(?i)(?:arg)?sort|(?:approx_?)?top_?k|nth_?element|unique|svd|qr|geqrf|householder"
+    r"|(?:selfadjoint)?eig(?:h|v2)?\Z|cholesky|lu\Z|(?:matrix_?)?(?:triangular_?)?solve|matrixinverse"
+)
 _PYTHON_CALL = lazily(r"\$(.+?(:[0-9]+)?) (\S+)", re.DOTALL)
 _INSTRUCTION = lazily(r"%([\w.-]+) = ")
 _STREAM = lazily(r"/(?:stream[:#].*|memcpy)\Z", re.DOTALL)
@@ -93,6 +97,11 @@ def is_eager_op(function: str | None) -> bool:
 def is_python_op(op: str | None) -> bool:
     """Whether an op calls back into Python."""
     return (op or "").startswith(("PyFunc", "EagerPyFunc")) or (op or "").endswith("_callback")
+
+
+def is_slow(op: str | None) -> bool:
+    """Whether an op sorts, factorizes or calls Python, which no device does at its full speed."""
+    return is_python_op(op) or bool(_SLOW.match(op or ""))
 
 
 def awaits_a_batch(name: str | None) -> bool:

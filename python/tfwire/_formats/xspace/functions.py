@@ -2,19 +2,35 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
+from tfwire._formats.meaning.habits import ASIDE
 from tfwire._formats.xspace.programs import Program, Programs, Source
-from tfwire._formats.xspace.steps.plans import Evidence
+from tfwire._formats.xspace.steps import cycles
+from tfwire._formats.xspace.steps.plans import FOREVER, Evidence, Plan
 from tfwire._schema import profile as role
 
 _COMPARED_PROGRAMS, _MOST_FUNCTIONS, _MOST_LINES = 3, 8, 6
 
 
-def facts(evidence: Evidence, programs: Programs) -> Iterator[dict[str, object]]:
+def _forward_only(evidence: Evidence, plan: Plan) -> dict[str, float]:
+    """As shares of the work of the loop's own steps."""
+    if len({call.name for call in evidence.calls}) < 2:
+        return {}
+    turns = sorted((step.start, step.end) for step in plan.steps if step.rule != ASIDE)
+    asides = {step.tag for step in plan.steps if step.rule == ASIDE}
+    own = (call for call in evidence.calls if call.name not in asides)
+    places = ((call, bisect_right(turns, (call.start, FOREVER))) for call in own)
+    calls = [call for call, at in places if at and call.start < turns[at - 1][1]]
+    return cycles.forward_only(calls)
+
+
+def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[str, object]]:
     """Whether a function was compiled again for the same shapes or for new ones, the share of all
-    work that it repeats on every device, and the Python functions of the costliest source lines.
+    work that it repeats on every device or does without training, and the Python functions of the
+    costliest source lines.
     """
     compiled, ran, repeated = Counter[str](), Counter[str](), Counter[str]()
     lines, homes = Counter[Source](), dict[Source, Program]()
@@ -38,6 +54,8 @@ def facts(evidence: Evidence, programs: Programs) -> Iterator[dict[str, object]]
             yield {"function": name, "same_shapes": len(set(shapes)) < len(shapes)}
     for name in sorted(+repeated):
         yield {"function": name, "repeated": round(repeated[name] / evidence.work, 3)}
+    for name, share in _forward_only(evidence, plan).items():
+        yield {"function": name, "forward_only": round(share, 3)}
     for (file, line), _ in lines.most_common(_MOST_LINES):
         if function := homes[file, line].function_at(file, line):
             yield {"function": function, "source": f"{file}:{line}"}

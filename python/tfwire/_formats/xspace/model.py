@@ -195,7 +195,7 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
         told.insert(0, notes.untraced(setting.untraced, contents.warnings))
     table = _steps_table(block, plan, extents, origin)
     records = len(table["record"])
-    said = [*(note._asdict() for note in told), *functions.facts(evidence, programs)]
+    said = [*(note._asdict() for note in told), *functions.facts(evidence, plan, programs)]
     table["notes"] = [json.dumps(said) if said else None] * records
     table["calls"] = by_step(evidence.calls, plan.windows, plan.count)[:records]
 

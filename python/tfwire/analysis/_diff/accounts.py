@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tfwire._display import duration
 from tfwire._engine.recording import Legend
 from tfwire._schema.rows import Role
+from tfwire.analysis._diff.results import Change
 from tfwire.analysis._diff.runs import Run
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.blame import Blame
@@ -18,13 +19,15 @@ from tfwire.analysis._summary.findings.diagnosis import subject
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords
 from tfwire.analysis._summary.findings.rivals import rival
-from tfwire.analysis._summary.findings.wording import LOOP, Draft, sentence
-from tfwire.analysis._summary.findings.work_rules import other_functions
+from tfwire.analysis._summary.findings.sample import Sample
+from tfwire.analysis._summary.findings.shares import COMMON, NAMED, VAGUE
+from tfwire.analysis._summary.findings.wording import LOOP, Draft, quoted, sentence
+from tfwire.analysis._summary.findings.work_rules import op_by_op, other_functions
 
-# A cause has regressed if it grew by this share of a step, and by this factor.
-_LEAST_SHARE, _LEAST_RATIO = 0.1, 1.3
-# Work beside the ops has, if it grew by this share of the step that it lies in.
-_RIVAL_SHARE = 0.25
+# A cause has regressed if it grew by this factor, and by as much as makes a finding.
+_LEAST_RATIO = 1.3
+# What leaves no gap shows only in a longer step.
+_LONGER = 1 + COMMON
 _CODE = (Role.PYTHON, Role.ANNOTATION)
 # A busy machine delays launches and wake-ups most, so these are judged by their quick steps.
 _NOISY, _QUICK = ("launch", "loop", "between", "sync"), 0.25
@@ -92,7 +95,7 @@ class Accounts:
         return after - before if after >= _LEAST_RATIO * before else 0
 
     def _gaps(self, old: Account, new: Account) -> Iterator[Grown]:
-        (_, run), least = self._runs, _LEAST_SHARE * self._scale * old.step_ns
+        (_, run), least = self._runs, NAMED * self._scale * old.step_ns
         model = run.recording.model
         # Time that only moved from one cause to another, or that faster work laid bare, is no loss.
         net = sum(new.costs.values()) - self._scale * sum(old.costs.values())
@@ -125,19 +128,28 @@ class Accounts:
         )
         before = sum(draft.time_ns for draft in was)
         growth = sum(draft.time_ns for draft in now) - self._scale * before
-        if growth >= self._scale * max(_LEAST_SHARE * old.step_ns, (_LEAST_RATIO - 1) * before):
+        if growth >= self._scale * max(NAMED * old.step_ns, (_LEAST_RATIO - 1) * before):
             times = {draft.name: draft.time_ns for draft in was}
             draft = max(now, key=lambda own: own.time_ns - times.get(own.name, 0))
             text = _text(draft, turn_ns, LOOP, before := times.get(draft.name, 0))
             yield Grown(draft.name, before, draft.time_ns, growth, False, text)
 
+    def _eager(self, old: Account, new: Account) -> Iterator[Grown]:
+        """Ops that lost their compiler are all slower, as they would be on a slower machine."""
+        models, (_, run) = [run.recording.model for run in self._runs], self._runs
+        if new.mean(new.ledger.calls) < _LEAST_RATIO * old.mean(old.ledger.calls):
+            return
+        was, now = map(list, map(op_by_op, models, (old, new)))
+        for draft in () if was else now:
+            text = _text(draft, new.step_ns, subject(models[1], run.series, new), 0)
+            growth = min(draft.time_ns, new.step_ns - old.step_ns)
+            yield Grown(draft.name, 0, draft.time_ns, growth, False, text)
+
     def _rivals(self, old: Account, new: Account) -> Iterator[Grown]:
         """Work that takes the ops' cores makes all of them slower, as a slower machine would."""
-        if new.step_ns < _LEAST_RATIO * old.step_ns:
-            return
         models = (run.recording.model for run in self._runs)
         was, now = map(rival, models, (old, new))
-        if now.words and now.time_ns / new.step_ns - was.time_ns / old.step_ns >= _RIVAL_SHARE:
+        if now.words and now.time_ns / new.step_ns - was.time_ns / old.step_ns >= VAGUE:
             text = (
                 f"the mean step went from {duration(old.step_ns)} to {duration(new.step_ns)}, and "
                 f"its ops now share the CPU with {duration(now.time_ns)} a step in {now.words}"
@@ -149,7 +161,29 @@ class Accounts:
         if not (self._old and self._new):
             return []
         found = [*self._gaps(self._old, self._new), *self._functions(self._old)]
-        return found or list(self._rivals(self._old, self._new))
+        if found or self._new.step_ns < _LONGER * self._old.step_ns:
+            return found
+        return [*self._eager(self._old, self._new)] or [*self._rivals(self._old, self._new)]
+
+    def words(self, change: Change) -> str | None:
+        """An op that regressed, as a finding."""
+        (_, run), new = self._runs, self._new
+        if not new or change.stall_ns or change.kind not in ("op", "kernel"):
+            return None
+        model, sample = run.recording.model, Sample(run.recording.model, new.at)
+        keys, key_of, whole = run.recording.keys, run.recording.key_of, sum(sample.compute.values())
+        parts = change.module, change.name, change.kind
+        times = {
+            id: time
+            for id, time in sample.compute.items()
+            if key_of[id] >= 0 and keys.parts(int(key_of[id])) == parts
+        }
+        if not (change.module and sum(times.values()) and change.after_ns):
+            return None
+        time = sum(times.values()) / whole * new.mean(new.ledger.compute)
+        where = f"is spent in one op, {quoted(change.name)}{sample.title(times).place}"
+        draft, before = Draft("hot_op", "", time, where, None), change.before_ns / change.after_ns
+        return _text(draft, new.step_ns, subject(model, run.series, new), before * time)
 
 
 def _blames(some: Iterable[Cause]) -> list[Blame]:

@@ -121,9 +121,10 @@ class Comparison:
                 return wording.excess(excess)
         if worst:
             own = (e.details for e in self.series if worst.series in (None, e.summary.name))
-            found = next((each.findings.get(worst.name) for each in own if each), None)
+            found = next((each.words(worst) for each in own if each), None)
             more = f"; {len(regressions) - 1:,} more below" * (len(regressions) > 1)
-            return (found or wording.layer(regressions) or wording.cause(worst)) + more
+            layer = None if worst.kind == "host" else wording.layer(regressions)
+            return (layer or found or wording.cause(worst)) + more
         for each in self.series:
             if each.step_regressed:
                 ratio = wording.factor(each.step_ratio or 0)

@@ -87,9 +87,10 @@ class SeriesComparison:
         self.drift = trial.machine.drift.typical if trial.machine.drift else 1.0
         self.host_drift, self.device_drift = trial.machine.host_drift, trial.machine.device_drift
         # The words for each cause that grew, by its name.
-        self.findings: dict[str, str] = {}
+        self._findings: dict[str, str] = {}
+        self._accounts = Accounts(before, after, self.drift)
         if self.is_conclusive:
-            self._judge(trial, Accounts(before, after, self.drift), is_forward=True)
+            self._judge(trial, self._accounts, is_forward=True)
             trial = Trial(after, before, backward, rules.threshold)
             self._judge(trial, Accounts(after, before, 1 / self.drift), is_forward=False)
         self.has_regressions = len(lists["regressions"]) > known
@@ -100,6 +101,10 @@ class SeriesComparison:
         self.unexplained = self._unexplained(rules) if is_clear else None
         self.is_conclusive &= not self.unexplained
         self._list_names()
+
+    def words(self, change: Change) -> str | None:
+        """One of its regressions as `summary` would tell it, where there is an account."""
+        return self._findings.get(change.name) or self._accounts.words(change)
 
     def _judge(self, trial: Trial, accounts: Accounts, is_forward: bool) -> None:
         """An account tells why steps are further apart, where nodes can only tell that they are."""
@@ -118,7 +123,7 @@ class SeriesComparison:
         facts = cause.growth_ns / total_ns, stall_ns, None, self._label
         change = Change(cause.name, "host", was, now, ratio, *facts)
         self._lists["regressions" if is_forward else "improvements"].append(change)
-        self.findings |= {cause.name: cause.text} if is_forward else {}
+        self._findings |= {cause.name: cause.text} if is_forward else {}
 
     def _excess(self, rules: Rules, is_whole: bool) -> Excess | None:
         host_limit = rules.max_drift or HOST_DRIFT

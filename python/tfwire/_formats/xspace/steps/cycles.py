@@ -59,6 +59,10 @@ def _trains(calls: list[Call]) -> bool:
     return any(call.is_backward for call in calls) or bool(_TRAINS.search(calls[0].name))
 
 
+def _is_update(name: str) -> bool:
+    return bool(_UPDATES.search(name)) and not _NO_UPDATE.search(name)
+
+
 def _main(functions: dict[str, list[Call]], shares: dict[str, float]) -> str | None:
     """One that trains if there is any, and then the most called, as decoding is beside prefill."""
     repeated = [n for n in shares if len(functions[n]) > 1 and functions[n][0].sort != "graph"]
@@ -136,3 +140,19 @@ def single(calls: Sequence[Call], work: int) -> list[Call]:
     # Runs with no name are told from TensorFlow's own small ones by their work.
     least = _MAIN_SHARE * max((call.work for call in found), default=0)
     return [call for call in found if call.sort != "graph" or call.work >= least]
+
+
+def forward_only(calls: Sequence[Call]) -> dict[str, float]:
+    """Where some function trains, the share of each heavy one that neither trains nor updates."""
+    functions = defaultdict[str, list[Call]](list)
+    for call in calls:
+        functions[call.name].append(call)
+    if not any(call.is_backward for call in calls) or not (work := sum(c.work for c in calls)):
+        return {}
+    shares = {
+        name: sum(call.work for call in own) / work
+        for name, own in functions.items()
+        if len(own) > 1 and own[0].sort in ("module", "function")
+        if not (_trains(own) or _is_primitive(own[0]) or _is_update(name))
+    }
+    return {name: share for name, share in shares.items() if share >= _MAIN_SHARE}

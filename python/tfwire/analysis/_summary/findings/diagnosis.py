@@ -21,20 +21,18 @@ from tfwire.analysis._summary.findings.gap_words import GapWords, listed
 from tfwire.analysis._summary.findings.imbalance import imbalance
 from tfwire.analysis._summary.findings.rivals import rival
 from tfwire.analysis._summary.findings.sample import Sample
+from tfwire.analysis._summary.findings.shares import COMMON, NAMED
 from tfwire.analysis._summary.findings.wording import LOOP, Draft, finding, quoted
 from tfwire.analysis._summary.findings.work_rules import (
-    OTHER_FUNCTION,
     exchanges,
-    hot_op,
-    op_by_op,
     other_functions,
-    repeated,
     sizes,
+    waste,
 )
 from tfwire.analysis._summary.stragglers import Stragglers
 
 # A stall takes this many times the median step, and this much longer.
-_STALL, _STALL_NS, _STALL_SHARE, _FEWEST_STEPS = 3, 5e6, 0.1, 4
+_STALL, _STALL_NS, _FEWEST_STEPS = 3, 5e6, 4
 _EXPLAINED_STALLS = 5
 # Findings are for this many series, those that took the most time.
 _DIAGNOSED_SERIES, _MOST_FINDINGS = 40, 5
@@ -87,7 +85,7 @@ class Diagnosis:
         limit = max(slow_limit(rest), middle + max((_STALL - 1) * usual, _STALL_NS))
         slow = [place for place, time in enumerate(rest) if time > limit]
         time = sum(rest[place] - middle for place in slow) / account.count
-        if account.count < _FEWEST_STEPS or not slow or time < _STALL_SHARE * account.step_ns:
+        if account.count < _FEWEST_STEPS or not slow or time < NAMED * account.step_ns:
             return
         # One slow step may be an interruption, unless it is longer than all the others together.
         if len(slow) < 2 and time < account.step_ns / 2:
@@ -114,10 +112,8 @@ class Diagnosis:
         yield from (GapWords(gaps).draft(cause) for cause in causes if cause is not explained)
         yield from exchanges(account, sample, sum(each.time_ns for each in uneven))
         told = {name for each in uneven for name in (each.name, each.detail)}
-        is_told = any(cause.sort == "eager" for cause in causes)
-        wasted = [*repeated(account, sample)] or [*(() if is_told else op_by_op(account, sample))]
-        wasted = wasted or [*hot_op(account, sample)]
-        yield from (each for each in wasted if each.name not in told)
+        found = waste(account, sample, any(cause.sort == "eager" for cause in causes), bool(uneven))
+        yield from (each for each in found if each.name not in told)
         within = (blame for each in causes for blame in each.profile.costs if not blame.is_after)
         yield from self._stalls(account, account.by_step(within))
 
@@ -149,16 +145,14 @@ class Diagnosis:
             breakdown, steady = _breakdown(GapRules(whole, steps, *ops)), breakdown
         doubts, step = doubted(steps, series.at), subject(model, series, account)
         drafts = list(self._drafts(account, sample, gaps))
-        outlook = ""
-        if not any(draft.kind in ("hot_op", "imbalance") for draft in drafts):
-            heavy, outlook = layers.heaviest(account, sample)
-            drafts += heavy
+        is_told = any(draft.kind in ("hot_op", "imbalance") for draft in drafts)
+        outlook = "" if is_told else layers.outlook(account, sample)
         if outlook and not drafts and (beside := rival(model, account)).words:
             outlook += f" The ops share the CPU with {duration(beside.time_ns)} a step in "
             outlook += f"{beside.words}."
         found = [finding(draft, account.step_ns, series, step) for draft in drafts]
         loop_ns, others = other_functions(steps, series)
-        others = [self._within(own) for own in others if own.time_ns >= OTHER_FUNCTION * loop_ns]
+        others = [self._within(own) for own in others if own.time_ns >= COMMON * loop_ns]
         found += (finding(each, loop_ns, series, LOOP) for each in others)
         costs = [(each.time_ns * account.count, each) for each in found if each.kind not in doubts]
         return Verdict(breakdown, steady, costs, "" if "hot_op" in doubts else outlook)

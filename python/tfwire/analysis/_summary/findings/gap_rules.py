@@ -12,10 +12,8 @@ from tfwire.analysis._model.numbers import mean, picked, quantile, steady_mean
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._results import PartName
 from tfwire.analysis._summary.findings.places import wait_place
+from tfwire.analysis._summary.findings.shares import COMMON, NAMED, VAGUE
 
-# The shares of a step from which a cause is told. One with no name of its own takes more, and is
-# measured without its slowest step, which an interruption may explain.
-NAMED, _UNNAMED = 0.1, 0.25
 # Each sort's part of the breakdown, and its share. A transfer's row covers its wait for the sender.
 SORTS: dict[Sort, tuple[PartName, float]] = {
     "compile": ("compile", NAMED / 2),
@@ -23,12 +21,12 @@ SORTS: dict[Sort, tuple[PartName, float]] = {
     "loader": ("input", NAMED),
     "code": ("host", NAMED),
     "eager": ("launch", NAMED),
-    "cpu op": ("host", 0.15),
-    "cpu collective": ("collective", 0.15),
-    "launch": ("launch", _UNNAMED),
-    "loop": ("host", _UNNAMED),
-    "between": ("between steps", _UNNAMED),
-    "sync": ("host", 0.15),
+    "cpu op": ("host", COMMON),
+    "cpu collective": ("collective", COMMON),
+    "launch": ("launch", VAGUE),
+    "loop": ("host", VAGUE),
+    "between": ("between steps", VAGUE),
+    "sync": ("host", COMMON),
     "transfer": ("copy", 0.6),
 }
 # Collecting and writing a trace delays the next step by up to about this much.
@@ -101,6 +99,7 @@ class GapRules:
         if cause.sort == "between" and not self.steps.habits(account.at[0]).is_continuous:
             rows = mean(picked(self.steps.rows, account.at))
             return account.pauses > 1 and cost > _TRACING_NS + _TRACING_ROW_NS * rows
+        # An interruption may explain the slowest step.
         is_steady = cause.sort in ("launch", "sync")
         usual = (quantile(times, 0.25) if is_steady else steady_mean(times)) / (mean(times) or 1)
         return cost - (1 - usual) * cause.profile.cost >= least or (

@@ -15,8 +15,9 @@ from tfwire.analysis._model.facts import doubted, stated
 from tfwire.analysis._model.numbers import mean, picked
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._results import FindingKind
-from tfwire.analysis._summary.findings.gap_rules import NAMED, GapRules
+from tfwire.analysis._summary.findings.gap_rules import GapRules
 from tfwire.analysis._summary.findings.places import is_blocked, place, titled
+from tfwire.analysis._summary.findings.shares import NAMED
 from tfwire.analysis._summary.findings.wording import (
     BETWEEN_STEPS,
     COMPILING,

@@ -13,14 +13,13 @@ from tfwire.analysis._model.causes import Cause
 from tfwire.analysis._model.numbers import median
 from tfwire.analysis._summary.findings.places import place
 from tfwire.analysis._summary.findings.sample import Sample
+from tfwire.analysis._summary.findings.shares import COMMON, DOUBTFUL
 from tfwire.analysis._summary.findings.wording import Draft, quoted
 
-# It is reported from this share of the mean step.
-_IMBALANCE = 0.15
 # A worker holds up the rest if it takes this many times as long, in this share of the steps.
 _SLOWER, _MOST_STEPS = 1.25, 0.75
-# CPUs are shared, so in fewer steps it takes a node to blame, or this share of the step.
-_FEWEST_STEPS, _PLAIN_IMBALANCE = 8, 0.4
+# CPUs are shared, so in fewer steps it takes a node to blame, or a large share of the step.
+_FEWEST_STEPS = 8
 _OWN_WORK = (Role.COMPUTE, Role.INPUT, Role.CPU_OP)
 
 
@@ -104,7 +103,7 @@ def imbalance(
     """Peers are the devices of one type and job. The one of `causes` that explains it comes too."""
     workers = _Workers(account, sample)
     lag = max(filter(None, map(workers.lag, workers.groups.values())), default=None)
-    if not lag or lag.excess_ns < _IMBALANCE * account.step_ns:
+    if not lag or lag.excess_ns < COMMON * account.step_ns:
         return [], None
     device, turns = workers.name(lag.slow), len({t for own in workers.work.values() for t in own})
     where = (
@@ -132,6 +131,6 @@ def imbalance(
         where += f", because of {title.words}"
         return [Draft("imbalance", name, lag.excess_ns, where, "imbalance", detail)], None
     is_noise = lag.slow in workers.on_cpu and turns < _FEWEST_STEPS
-    if is_noise and lag.excess_ns < _PLAIN_IMBALANCE * account.step_ns:
+    if is_noise and lag.excess_ns < DOUBTFUL * account.step_ns:
         return [], None
     return [Draft("imbalance", device, lag.excess_ns, where, "imbalance")], None

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import heapq
+from collections.abc import Iterator, Mapping
 
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._summary.findings.sample import Sample
+from tfwire.analysis._summary.findings.shares import NAMED, VAGUE
 from tfwire.analysis._summary.findings.wording import Draft, quoted
 
 # The model branches where this many scopes have this share of the work each.
 _FEWEST_LAYERS, _REAL_PART = 3, 0.02
 # A layer is a finding with this share of the work, and this many times that of the next.
 _HEAVY, _LEAD = 0.5, 5
-# An op that is no product or convolution is worth a word from this share.
-_ODD_OPS = 0.25
 # A label with less than one part in this many is passed over.
 _MOST_LABELS = 2000
 _Path = tuple[str, ...]
@@ -40,29 +40,61 @@ def _branches(times: Mapping[_Path, int]) -> dict[_Path, int]:
     return {path: time for path, time in found.items() if path}
 
 
-def heaviest(account: Account, sample: Sample) -> tuple[list[Draft], str]:
-    """A finding if one layer dwarfs the others, and the answer for a run that has no finding."""
-    compute, legend = account.mean(account.ledger.compute), sample.model.legend
-    if compute * 2 < account.step_ns or not (whole := sum((times := sample.compute).values())):
-        return [], ""
-    outlook = f"The step is bound by compute ({compute / account.step_ns:.0%})."
-    ids = [id for id, time in times.items() if time * _MOST_LABELS > whole]
-    paths = {id: legend[id].layers for id in ids}
-    layers = _branches(summed(paths.values(), map(times.__getitem__, paths)))
-    if len(layers) < 2 or max(layers.values()) * 10 < whole:
+def _paths(sample: Sample) -> dict[int, _Path]:
+    """The scopes around each op that matters."""
+    times, legend = sample.compute, sample.model.legend
+    least = sum(times.values()) / _MOST_LABELS
+    paths = {id: legend[id].path for id, time in times.items() if time > least}
+    # TensorFlow puts an op's gradients in a scope of that op's name.
+    ops = set(paths.values())
+    return {id: path[: -2 if path[:-1] in ops else -1] for id, path in paths.items()}
+
+
+def _layers(sample: Sample, paths: dict[int, _Path]) -> dict[_Path, float]:
+    """Each one's share of the work."""
+    times, whole = sample.compute, sum(sample.compute.values())
+    found = _branches(summed(paths.values(), map(times.__getitem__, paths)))
+    return {path: time / whole for path, time in found.items()}
+
+
+def _compute_ns(account: Account, sample: Sample) -> float:
+    """0 unless it bounds the step."""
+    time = account.mean(account.ledger.compute)
+    return time if time * 2 >= account.step_ns and any(sample.compute.values()) else 0
+
+
+def heavy_layer(account: Account, sample: Sample) -> Iterator[Draft]:
+    """One that dwarfs the others."""
+    if not (compute := _compute_ns(account, sample)):
+        return
+    if len(layers := _layers(sample, paths := _paths(sample))) < _FEWEST_LAYERS:
+        return
+    layer, (first, second) = largest(layers), heapq.nlargest(2, layers.values())
+    if first >= max(_HEAVY, _LEAD * second):
+        within = {id: sample.compute[id] for id in paths if paths[id][: len(layer)] == layer}
+        name, op = "/".join(layer), sample.title(sample.heaviest(within))
+        where = f"is spent in one layer, {quoted(name)}, most of all in {op.words}"
+        yield Draft("hot_op", name, compute * first, where, "layer", op.source)
+
+
+def outlook(account: Account, sample: Sample) -> str:
+    """The answer for a run that is bound by compute, and has no finding about that."""
+    if not (compute := _compute_ns(account, sample)):
+        return ""
+    text = f"The step is bound by compute ({compute / account.step_ns:.0%})."
+    times, legend = sample.compute, sample.model.legend
+    layers, whole = _layers(sample, paths := _paths(sample)), sum(times.values())
+    # A lone scope is a layer if a real part of the work lies outside it.
+    most = max(layers.values(), default=0)
+    if most < NAMED or (len(layers) < 2 and not _HEAVY <= most <= 1 - NAMED):
         op = sample.title(own := sample.heaviest(times))
         share = sum(own.values()) / whole
-        return [], f"{outlook} Its heaviest op is {op.words}, with {share:.0%} of the work."
-    layer, (first, *others) = largest(layers), sorted(layers.values(), reverse=True)
-    name = "/".join(layer)
-    if len(layers) >= _FEWEST_LAYERS and first >= max(_HEAVY * whole, _LEAD * others[0]):
-        within = {id: times[id] for id in ids if paths[id][: len(layer)] == layer}
-        op = sample.title(sample.heaviest(within))
-        where = f"is spent in one layer, {quoted(name)}, most of all in {op.words}"
-        return [Draft("hot_op", name, compute * first / whole, where, "layer", op.source)], ""
-    outlook += f" Its heaviest layer is {quoted(name)}, with {first / whole:.0%} of the work."
-    odd = [id for id in ids if legend[id].op and not legend[id].is_dense_math]
+        return f"{text} Its heaviest op is {op.words}, with {share:.0%} of the work."
+    text += (
+        f" Its heaviest layer is {quoted('/'.join(largest(layers)))}, with {most:.0%} of the work."
+    )
+    odd = [id for id in paths if legend[id].op and not legend[id].is_dense_math]
     kinds = summed((legend[id].op or "" for id in odd), map(times.__getitem__, odd))
-    if kinds and (share := max(kinds.values()) / whole) >= _ODD_OPS:
-        outlook += f" The op {quoted(largest(kinds))} takes {share:.0%}, over all layers."
-    return [], outlook
+    if kinds and (share := max(kinds.values()) / whole) >= VAGUE:
+        text += f" The op {quoted(largest(kinds))} takes {share:.0%}, over all layers."
+    return text

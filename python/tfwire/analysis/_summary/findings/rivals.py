@@ -11,10 +11,9 @@ from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.store import Query
 from tfwire.analysis._summary.findings.places import titled
+from tfwire.analysis._summary.findings.shares import DOUBTFUL
 from tfwire.analysis._summary.findings.wording import quoted
 
-# It is told of from this share of the step.
-NOTABLE = 0.4
 _CODE = mask(Role.PYTHON, Role.PIPELINE, Role.PIPELINE_OP)
 
 
@@ -58,7 +57,7 @@ def rival(model: Model, account: Account) -> Rival:
     }
     in_gaps = sum(cost for own, cost in account.costs.items() if own.why in ("code", "input"))
     time = max(sum(times.values()) - in_gaps, 0)
-    if time < NOTABLE * account.step_ns:
+    if time < DOUBTFUL * account.step_ns:
         return Rival(time)
     python, ops = (
         {id: own for id, own in times.items() if sorts[id].roles[0] == role}

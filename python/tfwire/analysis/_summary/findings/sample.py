@@ -22,11 +22,15 @@ _FOLDERS = lazily(r".*[/\\]", re.DOTALL)
 
 
 class Title(NamedTuple):
-    """The name of an op, its source line, and both in words."""
+    """The name of an op, its source line, and the words for where that is."""
 
     name: str
     source: str | None
-    words: str
+    place: str
+
+    @property
+    def words(self) -> str:
+        return quoted(self.name) + self.place
 
 
 def _lot(number: int) -> int:
@@ -90,4 +94,4 @@ class Sample:
         place = f" ({_FOLDERS.sub('', source)})" if source else ""
         if source and (function := function_at(self.model.steps, self.at, source)):
             place = f" in {quoted(function)}{place}"
-        return Title(name, source, quoted(name) + place)
+        return Title(name, source, place)

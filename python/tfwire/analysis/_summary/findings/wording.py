@@ -37,7 +37,7 @@ ADVICE = {
     "between": "look at what the loop does there, such as feeding, logging, saving or tracing",
     "compile": "make each function once, and keep its shapes and static arguments the same",
     "stall": "look at what those steps do that the others do not",
-    "hot op": "make it cheaper or run it less often, since little else matters as much",
+    "hot op": "make it cheaper, or run it less often",
     "python op": "replace this call into Python with ops, or move it into the input pipeline",
     "copy": "keep the data on the device, or start the copy while earlier work still runs",
     "transfer": "send less, or keep the variables on the workers that use them",

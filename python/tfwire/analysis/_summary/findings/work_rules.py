@@ -7,24 +7,26 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from operator import attrgetter
+from itertools import chain, compress
 
 from tfwire._display import plural
+from tfwire._engine.recording import Label
 from tfwire._schema.rows import OP, Quantile, Role
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Profile
 from tfwire.analysis._model.facts import stated
+from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.steps import Series, Steps
 from tfwire.analysis._results import FindingKind
+from tfwire.analysis._summary.findings.layers import heavy_layer
 from tfwire.analysis._summary.findings.places import place
 from tfwire.analysis._summary.findings.sample import Sample
+from tfwire.analysis._summary.findings.shares import COMMON, DOUBTFUL, NAMED, VAGUE, WORK
 from tfwire.analysis._summary.findings.wording import EAGER_OPS, Draft, quoted
 
-# The share of the mean step from which each is reported.
-_EXCHANGE, _HOT, _REPEATED, OTHER_FUNCTION = 0.15, 0.2, 0.4, 0.18
 # A hot op has this share of all ops' time, and this many times that of the next.
-_DOMINANT, _DOMINANT_DENSE_MATH = (0.25, 2), (0.5, 3)
+_DOMINANT, _DOMINANT_DENSE_MATH = (VAGUE, 2), (0.5, 3)
 _FEWEST_OPS, _MOST_INSTRUCTIONS = 3, 4
 # A function of up to this many instructions, over all its shapes, is one eager op.
 _MOST_EAGER_OPS = 8
@@ -60,9 +62,21 @@ def exchanges(account: Account, sample: Sample, waiting_ns: float) -> Iterator[D
         ),
         strict=True,
     ):
-        if time >= _EXCHANGE * account.step_ns and (times := sample.times(role)):
-            name, source, words = sample.title(sample.heaviest(times))
-            yield Draft(kind, name, time, f"is spent {what} {words}", advice, source)
+        if time >= COMMON * account.step_ns and (times := sample.times(role)):
+            op = sample.title(sample.heaviest(times))
+            yield Draft(kind, op.name, time, f"is spent {what} {op.words}", advice, op.source)
+
+
+def _slow_kind(sample: Sample) -> dict[int, int]:
+    """The time of each label of the heaviest op that is slow by its nature, over all layers."""
+    legend, times = sample.model.legend, sample.compute
+    firsts, places, (sums,) = legend.classes(times, ["op"], times.values())
+    least = NAMED * sum(sums)
+    slow = {at: sums[at] for at, id in enumerate(firsts) if sums[at] > least and legend[id].is_slow}
+    if not slow:
+        return {}
+    worst = largest(slow, lambda at: legend[firsts[at]].op)
+    return dict(compress(times.items(), map(worst.__eq__, places)))
 
 
 def _dominant(sample: Sample) -> dict[int, int]:
@@ -71,40 +85,31 @@ def _dominant(sample: Sample) -> dict[int, int]:
     _, places, (by_name,) = legend.classes(found, ["name"], found.values())
     # An op with less than this can be neither the first, nor too near it.
     least = (whole := sum(by_name)) * _DOMINANT[0] / _DOMINANT_DENSE_MATH[1]
-    rows = zip(found, found.values(), places, strict=True)
-    times = {id: time for id, time, place in rows if by_name[place] >= least}
-    is_dense = legend.each(list(times), ("op", "category"), attrgetter("is_dense_math"))
-    names, instructions, ops, categories = (
-        [*map(legend.columns[field].__getitem__, times)]
-        for field in ("name", "hlo_op", "op", "category")
-    )
-    # Without scopes, all of a model's products share one name, and so do its sums.
-    counts = Counter(name for name, _ in set(zip(names, instructions, strict=True)))
-    keys = [
-        (
-            name,
-            own if dense or not (counts[name] <= _MOST_INSTRUCTIONS or 0 != op == category) else 0,
-        )
-        for name, own, op, category, dense in zip(
-            names, instructions, ops, categories, is_dense, strict=True
-        )
-    ]
-    sums = summed(keys, times.values())
-    lesser = sum(0 < time < least for time in by_name)
-    if not sums or sum(map(bool, sums.values())) + lesser < _FEWEST_OPS:
+    if max(by_name, default=0) <= _DOMINANT[0] * whole:
         return {}
-    (first, second), hottest = heapq.nlargest(2, [0, *sums.values()]), largest(sums)
-    own = {
-        id: dense for id, key, dense in zip(times, keys, is_dense, strict=True) if key == hottest
-    }
-    share, lead = _DOMINANT_DENSE_MATH if all(own.values()) else _DOMINANT
-    is_dominant = first >= share * whole and first >= lead * second
-    return {id: times[id] for id in own if is_dominant}
+    labels = [legend[id] for id, at in zip(found, places, strict=True) if by_name[at] >= least]
+    # Without scopes, all of a model's products share one name, and so do its sums.
+    counts = Counter(name for name, _ in {(label.name, label.hlo_op) for label in labels})
+
+    def key(own: Label) -> tuple[str, str | None]:
+        is_one = counts[own.name] <= _MOST_INSTRUCTIONS or (own.op and own.op == own.category)
+        return own.name, None if is_one and not own.is_dense_math else own.hlo_op
+
+    keys = list(map(key, labels))
+    sums = summed(keys, (found[label.id] for label in labels))
+    if sum(map(bool, sums.values())) + sum(0 < time < least for time in by_name) < _FEWEST_OPS:
+        return {}
+    first, second = heapq.nlargest(2, [0, 0, *sums.values()])
+    own = list(compress(labels, map(largest(sums).__eq__, keys))) if sums else []
+    share, lead = _DOMINANT_DENSE_MATH if all(each.is_dense_math for each in own) else _DOMINANT
+    return {each.id: found[each.id] for each in own if first >= max(share * whole, lead * second)}
 
 
-def hot_op(account: Account, sample: Sample) -> Iterator[Draft]:
-    """All of the CPU's ops count as those of one chip."""
-    if not (times := _dominant(sample)):
+def _hot_op(
+    account: Account, sample: Sample, times: dict[int, int], least: float
+) -> Iterator[Draft]:
+    """Of some labels, from a share of the step. All of the CPU's ops count as those of one chip."""
+    if not times:
         return
     legend, store, query = sample.model.legend, sample.model.store, sample.query(Role.COMPUTE)
     found = store.totals(query._replace(labels="kind", tracks=sample.chip_of))
@@ -119,25 +124,34 @@ def hot_op(account: Account, sample: Sample) -> Iterator[Draft]:
         own = sample.query(Role.COMPUTE, apart=True)._replace(labels=keys)
         busy += store.totals(own._replace(tracks=None if is_op else sample.chip_of), "busy").time
     time = min(sum(busy) / len(chips) / len(sample.at), account.mean(account.ledger.compute))
-    if time < _HOT * account.step_ns:
+    if time < least * account.step_ns:
         return
     query = query._replace(labels=sample.only(times))
-    least = math.ceil(sum(times.values()) / sum(store.totals(query).rows) / 10)
-    found = store.totals(query._replace(least_ns=least))
+    shortest = math.ceil(sum(times.values()) / sum(store.totals(query).rows) / 10)
+    found = store.totals(query._replace(least_ns=shortest))
     runs = max(summed((legend[id].hlo_op for id in found.label), found.rows).values()) / len(busy)
-    name, source, words = sample.title(times)
-    where = f"is spent in one op, {words}"
-    where += f", which runs {runs:,.0f} times a step" if runs >= 2 else ""
+    op = sample.title(heaviest := sample.heaviest(times))
+    where = f"is spent in one op, {op.words}"
+    where += ", and its like in other layers" * (len(heaviest) < len(times))
     is_python = any(legend[id].calls_python for id in times)
-    yield Draft("hot_op", name, time, where, "python op" if is_python else "hot op", source)
+    where += f", which runs {runs:,.0f} times a step" if runs >= 2 else ""
+    yield Draft("hot_op", op.name, time, where, "python op" if is_python else "hot op", op.source)
 
 
-def repeated(account: Account, sample: Sample) -> Iterator[Draft]:
+def _repeated(account: Account, sample: Sample) -> Iterator[Draft]:
     """Every device of a data-parallel run repeats the optimizer's update, so that is not enough."""
     for name, share in stated(sample.model.steps, account.at, "repeated").items():
-        if (time := share * account.mean(account.ledger.compute)) >= _REPEATED * account.step_ns:
+        if (time := share * account.mean(account.ledger.compute)) >= DOUBTFUL * account.step_ns:
             where = f"is spent on work in {quoted(name)} that every device repeats, "
             yield Draft("hot_op", name, time, f"{where}since its inputs are replicated", "repeated")
+
+
+def _forward_only(account: Account, sample: Sample) -> Iterator[Draft]:
+    """An evaluation that runs within the steps, and not between them."""
+    for name, share in stated(sample.model.steps, account.at, "forward_only").items():
+        if (time := share * account.mean(account.ledger.compute)) >= WORK * account.step_ns:
+            where = f"is spent in {quoted(name)}, which runs in the loop and does not train"
+            yield Draft("hot_op", name, time, where, "other function")
 
 
 def other_functions(steps: Steps, series: Series) -> tuple[float, list[Draft]]:
@@ -153,18 +167,18 @@ def other_functions(steps: Steps, series: Series) -> tuple[float, list[Draft]]:
     return loop / len(series.timed), drafts
 
 
-def op_by_op(account: Account, sample: Sample) -> Iterator[Draft]:
+def op_by_op(model: Model, account: Account) -> Iterator[Draft]:
     """Eager work whose ops are long enough to hide their launches."""
     if (calls := account.mean(account.ledger.calls)) < _FEWEST_OPS:
         return
-    legend, totals = sample.model.legend, sample.model.totals
-    spent = zip(totals.label, totals.time, strict=True)
-    times = {id: time for id, time in spent if legend.sorts[id].roles[0] == Role.COMPUTE}
+    # It may lie in the slow steps alone.
+    sample = Sample(model, account.at)
+    legend, times = model.legend, sample.compute
     sizes = Counter(legend.sorts[id].module for id in times)
     small = {module for module, size in sizes.items() if module and size <= _MOST_EAGER_OPS}
     eager = {id: time for id, time in times.items() if legend.sorts[id].module in small}
     time = sum(eager.values()) / (sum(times.values()) or 1) * account.mean(account.ledger.compute)
-    if len(small) < _FEWEST_OPS or time < _EXCHANGE * account.step_ns:
+    if len(small) < _FEWEST_OPS or time < COMMON * account.step_ns:
         return
     names = {legend.names[module] for module in small}
     launches = {own: cost for own, cost in account.costs.items() if own.name in names}
@@ -175,3 +189,17 @@ def op_by_op(account: Account, sample: Sample) -> Iterator[Draft]:
     where = f"is spent in the ops of eager, op-by-op work, of {calls:,.0f} calls a step"
     where += (f", in {found.words}" if found else "") + f". The heaviest is {op.words}"
     yield Draft("hot_op", found.name if found else EAGER_OPS, time, where, "eager", op.source)
+
+
+def waste(account: Account, sample: Sample, knows_eager: bool, knows_uneven: bool) -> list[Draft]:
+    """The most general thing that can be said against the work itself, beside what is known."""
+    eager = () if knows_eager else op_by_op(sample.model, account)
+    if found := [*_repeated(account, sample)] or [*eager]:
+        return found
+    found = [*_hot_op(account, sample, _dominant(sample), WORK)]
+    found = found or [*_hot_op(account, sample, _slow_kind(sample), COMMON)]
+    wider = chain(
+        _forward_only(account, sample), () if knows_uneven else heavy_layer(account, sample)
+    )
+    least = _DOMINANT[1] * sum(op.time_ns for op in found)
+    return [each for each in wider if each.time_ns > least][:1] or found
