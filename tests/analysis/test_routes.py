@@ -3,7 +3,7 @@
 import os
 import pickle
 import re
-from dataclasses import replace
+from dataclasses import FrozenInstanceError, replace
 
 import pytest
 from support import files
@@ -132,3 +132,13 @@ def test_counted_steps_have_no_known_time_between_them(tmp_path):
         for p in (files.CLUSTER, tmp_path / "cluster.tfevents")
     ]
     assert kinds[0] == kinds[1]
+
+
+def test_a_result_is_a_frozen_dataclass_that_pickles():
+    result = analysis.summary(SLOW_LOADER)
+    finding = result.findings[0]
+    assert pickle.loads(pickle.dumps(result)) == result == replace(result) != replace(result, by="")
+    assert {finding, replace(finding)} == {finding}
+    assert repr(finding).startswith("Finding(kind='host', name='load_batch', ")
+    with pytest.raises(FrozenInstanceError):
+        finding.name = ""

@@ -39,7 +39,7 @@ class Legend:
     `filters` says which texts are wanted of the columns `name`, `category` and `device`.
     """
 
-    NO_SCOPE = naming.NO_SCOPE
+    NO_SCOPE, NO_GRADIENTS = naming.NO_SCOPE, naming.NO_GRADIENTS
     habits = staticmethod(habits)
     numbers_every_step = staticmethod(numbers_every_step)
     names_its_worker = staticmethod(naming.names_its_worker)

@@ -33,6 +33,8 @@ _BLOCKING = lazily(
 )
 
 NO_SCOPE = "(no scope)"
+# It ends the name of Keras 3's function for evaluation, which is that of its training otherwise.
+NO_GRADIENTS = " (no gradients)"
 # On a CPU these wait for an array with no sign of it.
 SILENT_WAITS = ("numpy.asarray", "numpy.array")
 

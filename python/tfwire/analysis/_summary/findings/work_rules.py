@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import chain, compress
 
 from tfwire._display import plural
-from tfwire._engine.recording import Label
+from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import OP, Quantile, Role
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Profile
@@ -162,6 +162,7 @@ def other_functions(steps: Steps, series: Series) -> tuple[float, list[Draft]]:
     for aside, time, calls in steps.asides(series):
         name = aside.tag or ""
         where = f"is spent in {plural(calls, 'call')} of {quoted(name)}, "
+        where += "an evaluation " * name.endswith(Legend.NO_GRADIENTS)
         where += f"between the steps of {quoted(series.tag or '')}"
         drafts.append(Draft("hot_op", name, time / len(series.timed), where, "other function"))
     return loop / len(series.timed), drafts

@@ -1,0 +1,92 @@
+"""Findings about the devices' own work, on made-up steps of 1 ms."""
+
+import pytest
+from support.gpus import US, Gpus
+from support.made_up import node, stats
+
+from tfwire import analysis
+
+BACKWARD = "transpose(jvp(model))/dense{}/dot_general"
+
+
+def steps(*functions):
+    """Each function is its name and its ops, which are their names and times."""
+
+    def fill(run):
+        at = 20
+        for index, (function, ops) in enumerate(functions):
+            run.host(f"PjitFunction({function})", 4 * index, 3)
+            for place, (name, time) in enumerate(ops):
+                facts = {"hlo_module": f"jit_{function}", "hlo_op": f"op.{place}"}
+                facts |= {"tf_op": f"jit({function})/{name}:", "source": "/src/model.py:7"}
+                run.kernel(f"k{place}", at, time, launch=(4 * index + 1, 1), **facts)
+                at += time
+
+    length = 20 + sum(time for _, ops in functions for _, time in ops)
+    return Gpus(fill, 8, lambda _: length).made.data
+
+
+def products(time, name=BACKWARD):
+    return [(name.format(index), time / 4) for index in range(4)]
+
+
+@pytest.mark.parametrize("op", ["sort", "svd", "pure_callback"])
+def test_an_op_that_is_slow_by_nature_is_told_over_all_layers(op):
+    def run(op):
+        return steps(("step", [*products(780), (f"a/{op}", 120), (f"b/{op}", 80)]))
+
+    (found,) = analysis.summary(run(op)).findings
+    assert (found.name, found.time_ns) == (f"a/{op}", 200 * US) and "other layers" in found.text
+    assert analysis.summary(run("add")).findings == []
+
+
+def test_a_function_that_does_not_train_is_told_and_an_optimizer_is_not():
+    def run(name):
+        return steps(("step", products(680)), (name, products(300, "dense{}/dot_general")))
+
+    (found,) = analysis.summary(run("holdout")).findings
+    assert found.name == "jit_holdout" and found.time_ns == pytest.approx(300 * US, rel=0.01)
+    assert analysis.summary(run("apply_updates")).findings == []
+
+
+def test_a_lone_scope_is_a_layer_only_if_it_is_a_part_of_the_model():
+    def outlook(time):
+        ops = [*products(time, "embed/dot_general"), *products(980 - time, "dot_general")]
+        return analysis.summary(steps(("step", ops))).outlook
+
+    assert "heaviest layer is `embed`, with 60%" in outlook(588)
+    assert "heaviest op" in outlook(940)
+
+
+def test_an_ops_gradients_make_no_layer_of_it():
+    names = [f"pairs/{op}" for op in ("Sub", "Abs", "Mean")]
+    names += [f"gradients/{name}_grad/Mul" for name in names]
+    names += [f"dense{index}/MatMul" for index in range(3)]
+    times = [140] * 6 + [50] * 3
+    rows = [node(name, sum(times[:at]), times[at]) for at, name in enumerate(names)]
+    (found,) = analysis.summary(stats(*rows)).findings
+    assert found.name == "pairs"
+
+
+def test_an_op_that_regressed_is_told_as_a_finding():
+    plain, slow = (steps(("step", products(780) + more)) for more in ([], [("rank/sort", 200)]))
+    assert analysis.diff(plain, slow).headline == (
+        "Regression: 20% of the mean step (200 us of 1.00 ms) is spent in one op, `rank/sort` "
+        "(model.py:7). It cost nothing before."
+    )
+
+
+def test_ops_that_lost_their_jit_are_no_drift():
+    def on_cpu(modules, time):
+        def fill(run):
+            for index, module in enumerate(dict.fromkeys(modules)):
+                run.host(f"PjitFunction({module})", index * 2, 1)
+            for index, module in enumerate(modules):
+                facts = {"hlo_op": f"op.{index}", "hlo_module": f"jit_{module}"}
+                run.host(f"op.{index}", 10 + index * time, time, "tf_X", **facts)
+
+        return Gpus(fill, 8, lambda _: 10 + 4 * time).made.data
+
+    jitted, eager = ["step"] * 4, ["add", "exp", "mul", "neg"]
+    assert "op-by-op" in analysis.diff(on_cpu(jitted, 240), on_cpu(eager, 360)).headline
+    assert not analysis.diff(on_cpu(eager, 240), on_cpu(eager, 360)).regressed
