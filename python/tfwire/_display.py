@@ -61,3 +61,11 @@ def inert(text: str) -> str:
     return "".join(
         char if char.isprintable() else char.encode("unicode_escape").decode() for char in text
     )
+
+
+def scaled(number: float | None, unit: str = "") -> str:
+    """With a decimal prefix, such as 1.31 TFLOP."""
+    if number is None:
+        return "-"
+    prefix = next((at for at in range(6) if abs(number) < 999.5 * 1000**at), 6)
+    return f"{number / 1000**prefix:.3g} {' kMGTPE'[prefix].strip()}{unit}".rstrip()

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from tfwire._backend.reduce_seam import Rows
 from tfwire._schema.columns import Request
 from tfwire._schema.profile import (
+    AssignmentRow,
     CallRow,
     Cause,
     Correction,
@@ -64,8 +65,8 @@ class Profile(Protocol):
 
     def planes(self) -> list[PlaneRow]: ...
     def lines(self) -> list[LineRow]: ...
-    def hlo(self, plane: int, index: int) -> HloRow | None:
-        """One of a plane's programs. None if it does not parse."""
+    def hlo(self, plane: int, index: int) -> bytes:
+        """The HloProto of one of a plane's programs."""
 
     def read(
         self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str]
@@ -132,3 +133,9 @@ class ProfilePrimitives(Protocol):
         self, data: bytes, planes: Sequence[tuple[int, int]], threads: int
     ) -> Profile | None:
         """`planes` are the ranges that hold XPlanes. None if one proves not to be valid."""
+
+    def hlo_module(self, proto: bytes) -> HloRow | None:
+        """The module in an HloProto. None if it does not parse."""
+
+    def hlo_assignment(self, proto: bytes) -> AssignmentRow | None:
+        """Where the compiler put each value of that module. None if that does not parse."""

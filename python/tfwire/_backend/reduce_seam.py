@@ -150,9 +150,10 @@ class Totals(TypedDict, total=False):
     time: bytes
 
 
-# The rows' own time; the same, with each row kept apart for `spreads`; the time in each step in
-# which at least one of them ran; or in place of a time, how many rows came before their last.
-Measure = Literal["own", "each", "busy", "order"]
+# The rows' own time; the same, with each row kept apart for `spreads`; the same, with each
+# row's start for its step's key; the time in each step in which at least one of them ran; or in
+# place of a time, how many rows came before their last.
+Measure = Literal["own", "each", "start", "busy", "order"]
 
 
 class Tally(Protocol):

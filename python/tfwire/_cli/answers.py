@@ -23,10 +23,27 @@ def summary(arguments: shared.Arguments) -> None:
 
 
 def memory(arguments: shared.Arguments) -> None:
-    """Show the peak of each allocator within a step, and the nodes that held it."""
+    """Show the peak memory of each allocator and compiled function, and what held it."""
     result = analysis.memory(
         shared.source(arguments.sources), top=arguments.top, **shared.selection(arguments)
     )
+    print_result(arguments.json, result)
+
+
+def efficiency(arguments: shared.Arguments) -> None:
+    """Show how near each op is to the chip's limits, and what each collective costs."""
+    names = "by", "depth", "top", "peak_flops", "peak_bandwidth"
+    options = {name: getattr(arguments, name) for name in names}
+    result = analysis.efficiency(
+        shared.source(arguments.sources), **options, **shared.selection(arguments)
+    )
+    print_result(arguments.json, result)
+
+
+def hlo(arguments: shared.Arguments) -> None:
+    """List a profile's compiled modules, or print the instructions whose name or scope has TEXT."""
+    source = shared.source([arguments.source])
+    result = analysis.hlo(source, arguments.text, top=arguments.top, **shared.selection(arguments))
     print_result(arguments.json, result)
 
 
@@ -70,7 +87,11 @@ def register(commands: Any) -> None:
     ) -> shared.Parser:
         parser = shared.add_command(commands, name, run, example)
         shared.add_filters(parser)
-        shared.add_sources(parser)
+        if run is hlo:
+            parser.add_argument("source", metavar="SOURCE", help=shared.SOURCE_HELP)
+            parser.add_argument("text", metavar="TEXT", nargs="?", help="* stands for any text")
+        else:
+            shared.add_sources(parser)
         if run not in (timeline, report):
             shared.add_json(parser)
         return parser
@@ -84,21 +105,29 @@ def register(commands: Any) -> None:
             help=f"list N {what} (default: {default})",
         )
 
-    parser = add("summary", summary, "logs/ --by scope --step 10-")
-    parser.add_argument(
-        "--by",
-        choices=get_args(Grouping),
-        default="op",
-        help="what the top entries are (default: op)",
-    )
-    parser.add_argument(
-        "--depth",
-        type=shared.at_least(1),
-        default=1,
-        metavar="N",
-        help="the parts of a name that make a scope (default: 1)",
-    )
-    add_top(parser, 10, "entries")
+    def add_groups(parser: shared.Parser, top: int, *choices: str) -> None:
+        parser.add_argument(
+            "--by",
+            choices=choices,
+            default=choices[0],
+            help=f"what the top entries are (default: {choices[0]})",
+        )
+        parser.add_argument(
+            "--depth",
+            type=shared.at_least(1),
+            default=1,
+            metavar="N",
+            help="the parts of a name that make a scope (default: 1)",
+        )
+        add_top(parser, top, "entries")
+
+    add_groups(add("summary", summary, "logs/ --by scope --step 10-"), 10, *get_args(Grouping))
+    parser = add("efficiency", efficiency, "logs/ --by scope --depth 2")
+    add_groups(parser, 20, "instruction", *get_args(Grouping))
+    for name, what in ("flops", "FLOPs, such as 989e12"), ("bandwidth", "bytes, such as 3.35e12"):
+        text = f"one chip's most in a second, in {what} (default: the profile's)"
+        parser.add_argument(f"--peak-{name}", type=float, metavar="N", help=text)
+    add_top(add("hlo", hlo, "logs/ fusion.12"), 20, "instructions")
     add_top(add("memory", memory, "logs/ --device GPU"), 10, "holders of each peak")
     add_top(add("critical-path", critical_path, "logs/ --step 40"), 25, "links, the longest ones")
 

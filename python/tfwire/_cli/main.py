@@ -30,7 +30,7 @@ _MODULES = {
     "rewriting": ("cat", "convert"),
     "ingest": ("ingest", "dataset"),
     "sql": ("sql",),
-    "answers": ("summary", "memory", "critical-path", "timeline", "report"),
+    "answers": ("summary", "efficiency", "hlo", "memory", "critical-path", "timeline", "report"),
     "diff": ("diff",),
 }
 _NO_ROOM = lazily(r"No space left on device|Disk quota exceeded|File too large")

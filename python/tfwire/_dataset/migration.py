@@ -1,6 +1,6 @@
 """All that knows the older formats. They are read as they are, and rewritten at the first write.
 
-Version 1 had no ledger, no `steps` and fewer columns. Version 2 lacked four columns, and
+Version 1 had no ledger, no `steps` and fewer columns. Version 2 lacked some columns, and
 its ledger the times of segments.
 """
 
@@ -31,16 +31,16 @@ from tfwire._dataset.ledger import (
 from tfwire._dataset.store import Store
 from tfwire._extras import require
 from tfwire._formats import clock
-from tfwire._schema.columns import TABLES, arrow_schema
+from tfwire._schema.columns import KEPT, arrow_schema
 from tfwire._sources.patterns import run_of
 from tfwire._sources.places import local_path
 from tfwire._sources.urls import without_secrets
 
 _VERSION_1 = {
-    table: TABLES[table][: TABLES[table].index("run")]
+    table: KEPT[table][: KEPT[table].index("run")]
     for table in ("nodes", "outputs", "memory", "allocations")
 }
-_SINCE_VERSION_3 = ("address", "occurrences", "notes", "calls")
+_SINCE_VERSION_3 = ("address", "occurrences", "notes", "calls", "cost", "plans", "hlo")
 _PART_NAME = re.compile(r"(?P<source>[0-9]{6,})-(?P<record>[0-9]{12,})\.parquet")
 # Version 1 did not note how many bytes a part's records took. It aimed at half of this.
 _HEAD_BYTES = 128 << 20
@@ -53,7 +53,7 @@ _Read = Callable[[Sequence[str]], Iterator[Any]]
 def stored_columns(table: str, parquet: Any) -> Sequence[str]:
     """Those of a file of version 2 or later."""
     is_version_2 = (parquet.metadata.metadata or {}).get(VERSION_KEY.encode()) == b"2"
-    return [name for name in TABLES[table] if not (is_version_2 and name in _SINCE_VERSION_3)]
+    return [name for name in KEPT[table] if not (is_version_2 and name in _SINCE_VERSION_3)]
 
 
 def upgrade(ledger: Ledger) -> None:
@@ -150,7 +150,7 @@ def _derived_steps(read: _Read, run: str) -> dict[str, list[Any]]:
                 yield label, starts[first:end], durations[first:end], are_ops[first:end]
                 first = end
 
-    steps: dict[str, list[Any]] = {name: [] for name in TABLES["steps"]}
+    steps: dict[str, list[Any]] = {name: [] for name in KEPT["steps"]}
     for _, pieces in groupby(runs(), lambda piece: piece[0]["record"]):
         (label, starts, durations, are_ops), *others = pieces
         for _, more_starts, more_durations, more_ops in others:

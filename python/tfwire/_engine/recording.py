@@ -13,6 +13,7 @@ from tfwire._containers.pieces import Reporter
 from tfwire._engine.batches import decoded, default_threads, planned
 from tfwire._engine.streaming import Progress, stream_work
 from tfwire._formats.meaning.appended import appended_steps
+from tfwire._formats.meaning.costs import Cost, Limits, Plan, decoded_plans
 from tfwire._formats.meaning.frames import PYTHON, Code, Frame
 from tfwire._formats.meaning.habits import Habits
 from tfwire._formats.meaning.labels import Label, Track
@@ -29,13 +30,17 @@ if TYPE_CHECKING:
 __all__ = [
     "PYTHON",
     "Code",
+    "Cost",
     "Frame",
     "Habits",
     "Label",
     "Legend",
+    "Limits",
+    "Plan",
     "Stretch",
     "Track",
     "appended_steps",
+    "decoded_plans",
     "expand",
     "narrowed",
     "record",

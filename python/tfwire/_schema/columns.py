@@ -31,14 +31,17 @@ TABLES: dict[str, tuple[str, ...]] = {
     ),
     "stats": (*_SHARED, "key", "int_value", "float_value", "text_value", "run"),
 }
-# Columns of `nodes` for the analyses alone: an op's inputs, with ", " between them, and the label
-# of any other row.
-INTERNAL_COLUMNS = ("inputs", "details")
+# Columns for the analyses alone: an op's inputs, with ", " between them, the label of any other
+# row, and what the HLO says.
+INTERNAL_COLUMNS = ("inputs", "details", "cost", "plans", "hlo")
+# A dataset keeps some of those. `_formats.meaning.costs` describes them.
+KEPT = TABLES | {"nodes": (*TABLES["nodes"], "cost"), "steps": (*TABLES["steps"], "plans", "hlo")}
 TEXT_COLUMNS = frozenset(
     (
         *("source", "tag", "run", "device", "node_name", "timeline_label", "name", "op", "kind"),
         *("line", "category", "module", "hlo_op", "source_file", "inputs", "details"),
         *("dtype", "allocator", "rule", "notes", "calls", "key", "text_value"),
+        *("cost", "plans", "hlo"),
     )
 )
 # Any other column is int64.

@@ -32,6 +32,7 @@ FREES = 1 << 18
 BACKWARD = 1 << 19  # Work that computes gradients.
 STARTS_GRAPH = 1 << 20  # Its `id` is that of the spans which run the graph.
 RUNS_GRAPH = 1 << 21
+BY_DEVICE = 1 << 22  # Only its `device_ordinal` says which of a CPU's devices ran it.
 
 # A device's clock is early if any work began this long before its launch.
 EARLY_NS = 100_000
@@ -53,8 +54,8 @@ Span: TypeAlias = tuple[int, int, int, int, int]
 PACKED_SPAN = "5q"
 # Id, first start, last start, the first event's shape.
 RunRow: TypeAlias = tuple[int, int, int, int]
-# Shape, scope, the shape of the call, ordinal in a graph's launch, count, self time, first start,
-# and whether any event is a duplicate.
+# Shape, scope, the shape of the call, ordinal in a graph's launch or of the device, count, self
+# time, first start, and whether any event is a duplicate.
 VariantRow: TypeAlias = tuple[int, int, int | None, int, int, int, int, bool]
 # An outermost call as a `Span`. Then the time of the work that it caused, the end of that work or
 # of the call, and all the roles of that work, with the call's own scope.
@@ -68,19 +69,28 @@ Window: TypeAlias = tuple[int, int, int]
 # Rows, the first start and last end of all events, and those of the work.
 Extent: TypeAlias = tuple[int, tuple[int, int] | None, tuple[int, int] | None]
 # Name, opcode, op type, op name, file, line, frame, deduplicated name, id, called computations,
-# and the target of a custom call.
-InstructionRow: TypeAlias = tuple[str, str, str, str, str, int, int, str, int, list[int], str]
-# A module's encoded shapes and its entry's id. If it was partitioned, each parameter's type of
-# sharding, and the parameter number and the operands of each of the entry's instructions.
-InputsRow: TypeAlias = tuple[bytes, int, list[int], list[tuple[int, list[int]]]]
-# Instructions by computation, and the ids in each one's schedule. Then the index of stack frames:
-# files, locations (file, line, function), frames (location, parent) and functions.
+# the target of a custom call, operands, the encoded shape, and the whole encoded instruction.
+_Ids: TypeAlias = tuple[int, ...]
+InstructionRow: TypeAlias = tuple[
+    str, str, str, str, str, int, int, str, int, _Ids, str, _Ids, bytes, bytes
+]
+# Files, locations (file, line, function), frames (location, parent) and functions.
+FramesRow: TypeAlias = tuple[
+    list[str], list[tuple[int, int, int]], list[tuple[int, int]], list[str]
+]
+# By id, each computation's name, root and instructions, and the ids in its schedule. The stack
+# frames. The module's encoded shapes, its entry, its parameters' types of sharding, and payloads.
 HloRow: TypeAlias = tuple[
-    dict[int, list[InstructionRow]],
+    dict[int, tuple[str, int, list[InstructionRow]]],
     dict[int, list[int]],
-    list[str],
-    list[tuple[int, int, int]],
-    list[tuple[int, int]],
-    list[str],
-    InputsRow,
+    FramesRow,
+    tuple[bytes, int, list[int], list[bytes]],
+]
+# Buffers: id, size, instruction, and place in its tuple. Allocations: size, memory space, whether
+# it is thread-local, a parameter, an output, a constant, and its buffers. Then the traces of the
+# heaps, as events: kind, buffer, and the buffer that it shares with.
+AssignmentRow: TypeAlias = tuple[
+    list[tuple[int, int, int, list[int]]],
+    list[tuple[int, int, list[bool], list[int]]],
+    list[list[tuple[int, int, int]]],
 ]

@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 LABEL = (
     *("node_name", "name", "op", "kind", "category", "module", "hlo_op"),
     *("source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "line"),
+    "cost",
 )
 TRACK = ("device", "line", "thread_id")
 # A dispatch is an op that only launches GPU work.
@@ -22,6 +23,8 @@ KINDS = ("op", "dispatch", "kernel", "copy", "transfer", "host", "other")
 OP, DISPATCH, KERNEL, COPY, TRANSFER, HOST, OTHER = range(len(KINDS))
 
 DAY_NS = 86_400 * 10**9
+# Old profiles count their time from their own start, and others from 1970.
+YEAR_2000_NS = 946_684_800 * 10**9
 # No row lasts 13 days, or starts within twice that of either end of 64-bit time. With those left
 # out, differences of times cannot overflow.
 LONGEST_NS = 1 << 50

@@ -10,12 +10,23 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from tfwire.analysis._diff.entry import diff
     from tfwire.analysis._diff.results import Change, Diff, PeakChange, SeriesDiff
+    from tfwire.analysis._efficiency import efficiency
+    from tfwire.analysis._efficiency.hlo import hlo
+    from tfwire.analysis._efficiency.results import (
+        Collective,
+        Efficiency,
+        Hlo,
+        HloInstruction,
+        HloModule,
+        OpEfficiency,
+    )
     from tfwire.analysis._memory import memory
     from tfwire.analysis._path import critical_path
     from tfwire.analysis._render.report import report
     from tfwire.analysis._render.timeline import timeline
     from tfwire.analysis._results import (
         AllocatorPeak,
+        Buffer,
         Cause,
         CriticalPath,
         DeviceLoad,
@@ -24,6 +35,7 @@ if _TYPE_CHECKING:
         Holder,
         Link,
         Memory,
+        ModulePeak,
         Note,
         Part,
         Period,
@@ -40,17 +52,25 @@ if _TYPE_CHECKING:
 
 __all__ = [
     "AllocatorPeak",
+    "Buffer",
     "Cause",
     "Change",
+    "Collective",
     "CriticalPath",
     "DeviceLoad",
     "Diff",
+    "Efficiency",
     "Finding",
     "Function",
+    "Hlo",
+    "HloInstruction",
+    "HloModule",
     "Holder",
     "Link",
     "Memory",
+    "ModulePeak",
     "Note",
+    "OpEfficiency",
     "Part",
     "PeakChange",
     "Period",
@@ -64,6 +84,8 @@ __all__ = [
     "TopEntry",
     "critical_path",
     "diff",
+    "efficiency",
+    "hlo",
     "memory",
     "report",
     "sql",
@@ -75,7 +97,10 @@ if not _TYPE_CHECKING:
     # Each is imported at first use: only `diff` needs NumPy, and a command starts sooner.
     _HOMES = {
         **dict.fromkeys(("Change", "Diff", "PeakChange", "SeriesDiff"), "diff.results"),
+        **dict.fromkeys(("Collective", "Efficiency", "OpEfficiency"), "efficiency.results"),
+        **dict.fromkeys(("Hlo", "HloInstruction", "HloModule"), "efficiency.results"),
         "diff": "diff.entry",
+        "hlo": "efficiency.hlo",
         "Selection": "selection",
         "critical_path": "path",
         "report": "render.report",

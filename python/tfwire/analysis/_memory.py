@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import heapq
+from itertools import starmap
 from typing import Unpack
 
 from tfwire._display import size
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
-from tfwire.analysis._model.facts import notes_of
+from tfwire.analysis._model.facts import lacking_hlo, notes_of
 from tfwire.analysis._model.model import Model, Wants
 from tfwire.analysis._model.numbers import integers, summed
 from tfwire.analysis._model.peaks import Peak
-from tfwire.analysis._results import AllocatorPeak, Holder, Memory
+from tfwire.analysis._results import AllocatorPeak, Buffer, Holder, Memory, ModulePeak
 from tfwire.analysis._selection import Input, Selection
 
 _ALREADY_THERE = "(already there, or reserved)"
 _ONE_STEP = " The peak of {} belongs to step {} only: the highest in any other is {}."
 # A peak belongs to one step if no other reaches this share of it.
 _NEAR = 0.8
+_PLANNED = (
+    "A planned peak is what the compiler set aside for one call on one device. An allocator's "
+    "measured peak also has every other live array, and what is lost to alignment."
+)
+_UNMEASURED = "This profile has no measured one."
 _NO_PEAK = (
     " The nodes allocated {} ({:,} bytes) in all. That is no peak: it ignores what was freed."
 )
@@ -78,11 +84,20 @@ def _memory(model: Model, top: int) -> tuple[list[AllocatorPeak], str, int | Non
 
 def describe_memory(model: Model, top: int) -> Memory:
     """From a model with peaks."""
-    return Memory(*_memory(model, top), notes_of(model.steps))
+    plans, (peaks, note, total) = model.plans(), _memory(model, top)
+    modules = [
+        ModulePeak(own.module, own.peak_bytes, [*starmap(Buffer, own.buffers[:top])])
+        for own in plans
+        if own.peak_bytes is not None
+    ]
+    if modules:
+        note = f"{note} {_PLANNED}" if peaks else f"{_PLANNED} {_UNMEASURED}"
+    lacking = lacking_hlo((own.module for own in plans if own.peak_bytes is None), "plan is")
+    return Memory(peaks, note, total, modules, [*notes_of(model.steps), *lacking])
 
 
 def memory(source: SourceLike, *, top: int = 10, **selection: Unpack[Selection]) -> Memory:
-    """Finds the peak of each device's allocators, and the `top` nodes that held it.
+    """Finds the peak of each allocator and compiled function, and its `top` holders.
 
     `node` narrows the holders that are listed, and not the peak.
     """

@@ -8,7 +8,16 @@ from tfwire._structs import Frozen
 from tfwire._text import Text
 
 FindingKind = Literal[
-    "input", "host", "compile", "straggler", "hot_op", "copy", "collective", "launch", "imbalance"
+    "input",
+    "host",
+    "compile",
+    "straggler",
+    "hot_op",
+    "copy",
+    "collective",
+    "launch",
+    "imbalance",
+    "memory",
 ]
 PartName = Literal[
     "compute", "collective", "copy", "compile", "input", "launch", "host", "idle", "between steps"
@@ -84,7 +93,8 @@ class Finding(Frozen):
     """One reason why steps are slow. `time_ns` is its cost in the mean step of its series.
 
     `name` is what is to blame, and `detail` the function, stage, source line or device that
-    narrows it down. `text` says it all in words, and ends with `advice`, if any fits.
+    narrows it down. `text` says it all in words, and ends with `advice`, if any fits. One about
+    memory costs no time, and its `share` is of the planned peak.
     """
 
     kind: FindingKind
@@ -219,6 +229,25 @@ class AllocatorPeak(Frozen):
     other_steps_bytes: int | None
 
 
+class Buffer(Frozen):
+    """The value of one instruction, with the scope and the source line that made it."""
+
+    name: str
+    shape: str
+    bytes: int
+    group: Literal["parameter", "output", "constant", "temporary"]
+    scope: str | None
+    source: str | None
+
+
+class ModulePeak(Frozen):
+    """The most that the compiler planned for one function, and the largest buffers then live."""
+
+    module: str
+    peak_bytes: int
+    buffers: list[Buffer]
+
+
 class Memory(Shown, Frozen):
     """The peaks, highest first. `note` says what they cover, or why there are none."""
 
@@ -226,6 +255,7 @@ class Memory(Shown, Frozen):
     note: str
     # Where there are no peaks, all that the nodes allocated, whether or not it was freed.
     allocated_bytes: int | None
+    modules: list[ModulePeak]
     notes: list[Note]
 
 

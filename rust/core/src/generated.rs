@@ -155,6 +155,9 @@ pub enum Column {
     TextValue,
     Inputs,
     Details,
+    Cost,
+    Plans,
+    Hlo,
 }
 
 impl Column {
@@ -217,6 +220,9 @@ impl Column {
         Self::TextValue,
         Self::Inputs,
         Self::Details,
+        Self::Cost,
+        Self::Plans,
+        Self::Hlo,
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -279,6 +285,9 @@ impl Column {
             "text_value" => Some(Self::TextValue),
             "inputs" => Some(Self::Inputs),
             "details" => Some(Self::Details),
+            "cost" => Some(Self::Cost),
+            "plans" => Some(Self::Plans),
+            "hlo" => Some(Self::Hlo),
             _ => None,
         }
     }
@@ -343,6 +352,9 @@ impl Column {
             Self::TextValue => "text_value",
             Self::Inputs => "inputs",
             Self::Details => "details",
+            Self::Cost => "cost",
+            Self::Plans => "plans",
+            Self::Hlo => "hlo",
         }
     }
 }
@@ -372,6 +384,7 @@ pub mod shape {
     pub const BACKWARD: u32 = 524288;
     pub const STARTS_GRAPH: u32 = 1048576;
     pub const RUNS_GRAPH: u32 = 2097152;
+    pub const BY_DEVICE: u32 = 4194304;
     pub const EARLY_NS: u32 = 100000;
     pub const LATE_NS: u32 = 1000000;
     pub const JITTER_NS: u32 = 200000;
@@ -418,6 +431,7 @@ pub mod role {
 
 pub mod limit {
     pub const DAY_NS: i64 = 86400000000000;
+    pub const YEAR_2000_NS: i64 = 946684800000000000;
     pub const LONGEST_NS: i64 = 1125899906842624;
     pub const LATEST_NS: i64 = 9221120237041090560;
     pub const ROLES: i64 = 24;
@@ -457,8 +471,9 @@ pub mod label {
     pub const INPUTS: usize = 11;
     pub const DETAILS: usize = 12;
     pub const LINE: usize = 13;
-    pub const FIELDS: usize = 14;
-    pub const NAMES: [&str; FIELDS] = ["node_name", "name", "op", "kind", "category", "module", "hlo_op", "source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "line"];
+    pub const COST: usize = 14;
+    pub const FIELDS: usize = 15;
+    pub const NAMES: [&str; FIELDS] = ["node_name", "name", "op", "kind", "category", "module", "hlo_op", "source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "line", "cost"];
 }
 
 pub mod track {

@@ -7,6 +7,7 @@ mod allocator;
 mod arrow;
 mod columns;
 mod compression;
+mod hlo;
 mod messages;
 mod objects;
 mod parquet;
@@ -46,6 +47,7 @@ mod _native {
         arrow::export_stream,
         columns::{Names, make_batch},
         compression::{Decompressor, ZstdCompressor},
+        hlo::{hlo_assignment, hlo_module},
         messages::{canonical, encoded, equal, make_classes, parse, present},
         messages::{parse_json, parse_text, print_json, print_text},
         parquet::{ParquetEncoder, crc32, describe_batch},

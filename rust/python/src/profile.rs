@@ -1,17 +1,17 @@
 //! The stages of reading a profile. Each uses up the one before.
 
 use crate::columns::Request;
+use crate::hlo::text;
 use crate::reduce::{Catalog, Rows, packed};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
-use pyo3::types::{PyBytes, PyDict, PyList, PyString};
-use std::collections::HashMap;
+use pyo3::types::{PyBytes, PyDict};
 use std::mem;
 use tfwire_core::Bytes;
 use tfwire_core::columns::{Batch, Column};
-use tfwire_core::formats::xspace::{self, Cells, Outline, Run, Value, Window, hlo};
+use tfwire_core::formats::xspace::{self, Cells, Outline, Run, Value, Window};
 
 #[derive(Default)]
 enum Stage {
@@ -46,10 +46,6 @@ fn out_of_turn() -> PyErr {
     PyValueError::new_err("a profile's stages were called out of turn")
 }
 
-fn text<'py>(py: Python<'py>, bytes: &[u8]) -> Bound<'py, PyString> {
-    PyString::new(py, &String::from_utf8_lossy(bytes))
-}
-
 fn stats<'py, 'a>(
     py: Python<'py>,
     stats: impl IntoIterator<Item = (impl AsRef<str>, Value<'a>)>,
@@ -67,45 +63,6 @@ fn stats<'py, 'a>(
         dict.set_item(name.as_ref(), value)?;
     }
     Ok(dict)
-}
-
-fn hlo_row(py: Python<'_>, module: hlo::Module) -> PyResult<Bound<'_, PyAny>> {
-    let shardings = Vec::from_iter(module.parameter_shardings.iter().map(|each| each.kind));
-    let entry = module.computations.iter().rfind(|own| own.id == module.entry_id);
-    let flow = entry.iter().filter(|_| !shardings.is_empty()).flat_map(|own| &own.instructions);
-    let flow = Vec::from_iter(flow.map(|each| (each.parameter_number, each.operand_ids.clone())));
-    let inputs = (PyBytes::new(py, &module.signature), module.entry_id, shardings, flow);
-    let computations = PyDict::new(py);
-    for computation in module.computations {
-        let rows = computation.instructions.into_iter().map(|each| {
-            let about = each.metadata;
-            let [name, opcode, op_type, op_name, file, twin, target] = [
-                each.name,
-                each.opcode,
-                about.op_type,
-                about.op_name,
-                about.source_file,
-                about.deduplicated_name,
-                each.custom_call_target,
-            ]
-            .map(|bytes| text(py, &bytes));
-            let (line, frame, called) =
-                (about.source_line, about.frame_id, each.called_computation_ids);
-            (name, opcode, op_type, op_name, file, line, frame, twin, each.id, called, target)
-        });
-        computations.set_item(computation.id, PyList::new(py, rows)?)?;
-    }
-    let schedule = module.schedule.sequences.into_iter();
-    let schedule: HashMap<_, _> =
-        schedule.map(|entry| (entry.computation_id, entry.sequence.instruction_ids)).collect();
-    let index = module.frame_index;
-    let [files, functions] = [&index.files, &index.functions]
-        .map(|all| Vec::from_iter(all.iter().map(|own| text(py, own))));
-    let locations =
-        Vec::from_iter(index.locations.iter().map(|at| (at.file_id, at.line, at.function_id)));
-    let frames =
-        Vec::from_iter(index.frames.iter().map(|frame| (frame.location_id, frame.parent_id)));
-    (computations, schedule, files, locations, frames, functions, inputs).into_bound_py_any(py)
 }
 
 /// `columns` is a dict from each column's name to a list of texts or of integers, and Nones.
@@ -164,15 +121,9 @@ impl Profile {
         lines.map(|l| (l.plane, l.id, &*l.name, &*l.display_name, l.events.len())).collect()
     }
 
-    fn hlo<'py>(
-        &self,
-        py: Python<'py>,
-        plane: usize,
-        index: usize,
-    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn hlo(&self, plane: usize, index: usize) -> PyResult<&[u8]> {
         let program = self.outline.planes.get(plane).and_then(|plane| plane.programs.get(index));
-        let (_, proto) = program.ok_or_else(|| PyIndexError::new_err("no such program"))?;
-        py.detach(|| hlo::module(proto)).map(|module| hlo_row(py, module)).transpose()
+        Ok(&program.ok_or_else(|| PyIndexError::new_err("no such program"))?.1)
     }
 
     fn read<'py>(

@@ -16,6 +16,7 @@ from tfwire._backend.pure.declined import (
 from tfwire._backend.pure.framing import blank_bytes, find_header, frame, release_memory
 from tfwire._backend.pure.parquet import ParquetEncoder, crc32, describe_batch
 from tfwire._backend.pure.profile import open_profile
+from tfwire._backend.pure.profile.hlo import hlo_assignment, hlo_module
 from tfwire._backend.pure.reduce.canvas import Canvas
 from tfwire._backend.pure.reduce.catalog import Catalog
 from tfwire._backend.pure.reduce.rows import Rows
@@ -42,6 +43,8 @@ __all__ = [
     "export_stream",
     "find_header",
     "frame",
+    "hlo_assignment",
+    "hlo_module",
     "make_batch",
     "make_classes",
     "masked_crc",

@@ -57,6 +57,10 @@ class Frame(NamedTuple):
         return is_wait and bool(self.traits & PROMPT)
 
     @property
+    def stops_the_profiler(self) -> bool:
+        return self.key == ("stop_trace", "profiler.py")
+
+    @property
     def uploads(self) -> bool:
         """Whether it copies arrays from the host to a device."""
         return bool(self.library) and self.name.startswith(_UPLOADING)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfwire._formats.meaning import naming
+from tfwire._formats.meaning.costs import Cost
 from tfwire._schema.rows import HOST, KINDS, OTHER, TRANSFER, Role
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Label:
     hlo_op: str | None = _text("hlo_op")
     source_file: str | None = _text("source_file")
     details: str | None = _text("details")
+    _cost: str | None = _text("cost")
     _inputs: str | None = _text("inputs")
 
     def __init__(self, legend: Legend, id: int) -> None:
@@ -100,6 +102,11 @@ class Label:
     @property
     def inputs(self) -> list[str]:
         return naming.inputs(self._inputs)
+
+    @property
+    def cost(self) -> Cost | None:
+        """That of one run of its op."""
+        return Cost.decoded(text) if (text := self._cost) else None
 
     @property
     def source(self) -> str | None:

@@ -46,6 +46,7 @@ class Legend:
     named_functions = staticmethod(naming.named_functions)
     peer_group = staticmethod(naming.peer_group)
     scope = staticmethod(naming.scope)
+    path = staticmethod(naming.path)
     short = staticmethod(naming.short)
     is_tpu = staticmethod(naming.is_tpu)
     is_eager_op = staticmethod(naming.is_eager_op)

@@ -11,6 +11,7 @@ from tfwire._sources.patterns import matcher
 _GRADIENTS = lazily(r".*(?:\A|/)(?:gradients|gradient_tape)(?:_[0-9]+)?/", re.DOTALL)
 _OP_GRADIENT = lazily(r"_grad(?:_[0-9]+)?(?=/)")
 _TRANSFORM = lazily(r"\b(?:transpose|jvp|vmap|pmap|shard_map|checkpoint|remat)\(([^()]*)\)")
+_JIT = lazily(r"\b(?:p?jit|pmap|xla_pmap)\(_?([^()]*)\)(/?)")
 _STRUCTURE = lazily(
     r"(?<![^/])(?:while/(?:body|cond)(?:/_[0-9]+/while)?|cond/branch_[0-9]+_fun|closed_call"
     r"|checkpoint|rematted_computation|shard_map|StatefulPartitionedCall)/"
@@ -44,6 +45,17 @@ def inputs(listed: str | None) -> list[str]:
     return listed.split(", ") if listed else []
 
 
+def scope_path(op_name: str, keeps_calls: bool = False) -> str:
+    """`jit(f)/jvp(layer)/jit(g)/mul` as `jvp(layer)/mul`, or as `jvp(layer)/g/mul`."""
+    # Merged instructions list all their names, and old JAX appends a primitive's parameters.
+    path = op_name.partition(";")[0]
+    if path.endswith("]") and "=" in path:
+        path = path.partition("[")[0]
+    if keeps_calls:
+        path = _JIT.sub(r"\1\2", _JIT.sub("", path.replace("/jit(main)/", "/"), 1))
+    return _JIT.sub("", path).replace("/)", ")").strip("/")
+
+
 def folded(name: str) -> tuple[str, bool]:
     """A node's path within the model's own scopes, and whether it is of the backward pass.
 
@@ -57,6 +69,11 @@ def folded(name: str) -> tuple[str, bool]:
     if path != name:
         path = "/".join(filter(None, path.split("/"))) or name
     return path, "transpose(" in name
+
+
+def path(name: str) -> str:
+    """That path alone."""
+    return folded(name)[0]
 
 
 def scope(name: str, depth: int) -> str:

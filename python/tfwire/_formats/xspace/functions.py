@@ -6,8 +6,9 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
+from tfwire._formats.hlo.program import Program, Source
 from tfwire._formats.meaning.habits import ASIDE
-from tfwire._formats.xspace.programs import Program, Programs, Source
+from tfwire._formats.xspace.programs import Programs
 from tfwire._formats.xspace.steps import cycles
 from tfwire._formats.xspace.steps.plans import FOREVER, Evidence, Plan
 from tfwire._schema import profile as role

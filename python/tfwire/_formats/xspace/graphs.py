@@ -13,8 +13,8 @@ from collections.abc import Iterable, Sequence
 from itertools import cycle, groupby
 from typing import NamedTuple
 
+from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._formats.xspace.ops import is_collective
-from tfwire._formats.xspace.programs import Instruction, Program
 from tfwire._patterns import lazily
 
 # A command buffer's name, and the graph's id.

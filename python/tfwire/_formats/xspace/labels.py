@@ -7,23 +7,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tfwire._formats.meaning.naming import is_python_op
+from tfwire._formats.hlo.program import Instruction, Program, Source, is_library
+from tfwire._formats.meaning.naming import is_python_op, scope_path
 from tfwire._formats.xspace import graphs, ops
-from tfwire._formats.xspace.programs import (
-    Instruction,
-    Program,
-    Programs,
-    Source,
-    is_library,
-    split_id,
-)
+from tfwire._formats.xspace.programs import Programs, split_id
 from tfwire._formats.xspace.shapes import TF_OP, Line, Shape, function_of
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import VariantRow
 
 INFERRED = "instruction inferred from the kernel's name and order"
-_JIT = lazily(r"\b(?:p?jit|pmap|xla_pmap)\([^()]*\)/?")
 _SIZE = lazily(r"\b(?:size|num_bytes):(\d{1,18})\b")
 _SOURCE = lazily(r"(.+):(\d{1,9})")
 _HLO_TEXT = lazily(r"%?([\w.-]+) = ")
@@ -52,15 +45,7 @@ class Label(NamedTuple):
     timeline_label: str = ""
     allocator: str | None = None
     occurrences: int | None = None
-
-
-def scope_path(op_name: str) -> str:
-    """`jit(f)/jvp(layer)/mul` as `jvp(layer)/mul`."""
-    # Merged instructions list all their names, and old JAX appends a primitive's parameters.
-    path = op_name.partition(";")[0]
-    if path.endswith("]") and "=" in path:
-        path = path.partition("[")[0]
-    return _JIT.sub("", path).replace("/)", ")").strip("/")
+    cost: str | None = None
 
 
 @lru_cache(1 << 12)
@@ -91,7 +76,8 @@ def _instruction_name(shape: Shape) -> str:
     return found[1] if found else shape.display_name or shape.name
 
 
-def _count(shape: Shape, stat: str) -> int | None:
+def stated_count(shape: Shape, stat: str) -> int | None:
+    """A stat's value, if it can be a count."""
     value = shape.stats.get(stat)
     return int(value) if isinstance(value, int | float) and 0 <= value < 1 << 63 else None
 
@@ -138,15 +124,15 @@ def _work(shape: Shape, programs: Programs, inferred: Instruction | None = None)
     if is_tensorflows or ops.is_collective(ran) or graphs.COLLECTIVE_KERNEL.match(shape.name):
         category = "collective"
     size = _SIZE.search(shape.text("memcpy_details"))
-    flops, (file, line) = _count(shape, "flops"), source or (None, None)
+    flops, (file, line) = stated_count(shape, "flops"), source or (None, None)
     return Label(
         *(shape.name, kind, category or None, name, op or opcode or clue or None),
         *(module, hlo_op or None, file, line),
-        _count(shape, "model_flops") if flops is None else flops,
-        _count(shape, "bytes_accessed"),
+        stated_count(shape, "model_flops") if flops is None else flops,
+        stated_count(shape, "bytes_accessed"),
         int(size[1]) if size else None,
         INFERRED if inferred else "",
-        occurrences=_count(shape, "num_occurrences"),
+        occurrences=stated_count(shape, "num_occurrences"),
     )
 
 
@@ -158,6 +144,8 @@ def work_labels(shapes: Sequence[Shape], programs: Programs) -> dict[int, Label]
             label = found[number] = _work(shape, programs)
             if shape.kind == "op" and _CONTROL_FLOW.match(label.category or label.hlo_op or ""):
                 shape.role |= role.CONTROL_FLOW
+            if shape.kind == "op" and label.category == "collective":
+                shape.role |= role.BY_DEVICE
             if label.name and _BACKWARD.search(label.name):
                 shape.role |= role.BACKWARD
     return found
@@ -184,7 +172,7 @@ def _host(shape: Shape, scope: int, call: Shape | None) -> Label:
         *(shape.name, "other" if shape.kind == "other" else "host", category, name, op),
         function_of(function) if function else shape.text("hlo_module") or None,
         shape.text("hlo_op") or None,
-        occurrences=_count(shape, "num_occurrences"),
+        occurrences=stated_count(shape, "num_occurrences"),
     )
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, SkippedName
 from tfwire._errors import DecodeError
 from tfwire._formats.meaning import naming
-from tfwire._formats.xspace import functions, launches, notes, steps
+from tfwire._formats.meaning.costs import encoded_plans
+from tfwire._formats.xspace import functions, hardware, launches, notes, steps
 from tfwire._formats.xspace.calls import by_step, calls_of
 from tfwire._formats.xspace.labels import Label, labels, work_labels
 from tfwire._formats.xspace.planes import Contents
@@ -20,11 +21,10 @@ from tfwire._formats.xspace.shapes import MARKS, VALUES, Line, Shape, classify, 
 from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Correction, Extent, LineRow, PlaneRow, ShapeRow
+from tfwire._schema.rows import YEAR_2000_NS
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Columns, Profile
-
-_YEAR_2000_NS = 946_684_800 * 10**9
 
 
 class Model(NamedTuple):
@@ -48,6 +48,24 @@ class Model(NamedTuple):
     planes: dict[str, int]
     warnings: list[str]
     notes: list[str]
+    evidence: Evidence
+    programs: Programs
+
+    def completed(self, wanted: Container[str]) -> Model:
+        """With those of some columns that take a close look at the HLO."""
+        labels, steps, rest = self.labels, dict(self.steps), [None] * (len(self.steps["rows"]) - 1)
+        has_costs = any(name in wanted for name in ("flops", "bytes_accessed", "cost"))
+        if has_costs or "plans" in wanted:
+            from tfwire._formats.xspace.costs import Ops, costed
+
+            ops = Ops(self.evidence, self.programs)
+            labels = costed(labels, ops) if has_costs else labels
+            steps["plans"] = [encoded_plans(ops.plans()) if "plans" in wanted else None, *rest]
+        if "hlo" in wanted and (protos := list(self.programs.protos())):
+            from tfwire._formats.hlo.text import packed
+
+            steps["hlo"] = [packed(protos), *rest]
+        return self._replace(labels=labels, steps=steps)
 
 
 def _read(contents: Contents, threads: int) -> tuple[Profile, list[ShapeRow]] | None:
@@ -112,7 +130,7 @@ def _steps_table(block: Block, plan: Plan, extents: Sequence[Extent], origin: in
         "step": numbers,
         "tag": tags,
         # A profile that does not say when it began counts from then.
-        "wall_time": [each / 1e9 if each and each > _YEAR_2000_NS else None for each in starts],
+        "wall_time": [each / 1e9 if each and each > YEAR_2000_NS else None for each in starts],
         "start_ns": starts,
         "wall_ns": walls,
         "rows": [extent[0] for extent in extents[: len(spans)]],
@@ -196,6 +214,7 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     table = _steps_table(block, plan, extents, origin)
     records = len(table["record"])
     said = [*(note._asdict() for note in told), *functions.facts(evidence, plan, programs)]
+    said += hardware.facts(evidence, programs, planes)
     table["notes"] = [json.dumps(said) if said else None] * records
     table["calls"] = by_step(evidence.calls, plan.windows, plan.count)[:records]
 
@@ -207,4 +226,5 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     repeated = [at for at, variant in enumerate(evidence.variants) if variant[7]]
     facts = contents.hosts, counts, contents.warnings, [note.text for note in told] + remarks
     by_line = _by_line(lines, planes)
-    return Model(profile, table, found, by_line, repeated, origin, contents.damage, losses, *facts)
+    columns = profile, table, found, by_line, repeated, origin
+    return Model(*columns, contents.damage, losses, *facts, evidence, programs)

@@ -30,7 +30,7 @@ from tfwire._threads import cores
 _SHARED = (
     *("node_name", "name", "op", "kind", "category", "module", "hlo_op", "source_file"),
     *("timeline_label", "source_line", "flops", "bytes_accessed", "transfer_bytes", "duplicate"),
-    "occurrences",
+    *("occurrences", "cost"),
 )
 _OWN = (
     "device",
@@ -101,7 +101,9 @@ def _messages(model: Model, digest: str) -> Iterator[Any]:
 
     for record, count in enumerate(model.steps["rows"]):
         nodes, threads = defaultdict(list), defaultdict[int, dict[int, int]](dict)
-        more = f',"steps":{_COMPACT({name: model.steps[name][record] for name in STEP_COLUMNS})}'
+        # Any of the steps may be read without the others.
+        at = {name: 0 if name == "plans" else record for name in STEP_COLUMNS}
+        more = f',"steps":{_COMPACT({name: model.steps[name][at[name]] for name in at})}'
         more += f',"profile":"{digest}"'
         for shared, own, event in islice(rows, count):
             device, line, thread, start, duration, own_ns, launch, size = own
@@ -151,7 +153,7 @@ def _steps(model: Model, digest: str) -> Iterator[Step]:
 
 def unpack(block: Block) -> Iterator[Unpacked | Damage]:
     """The steps, one at a time. No range of the file is one step's, so its bytes come last."""
-    model = build(block, cores())
+    model = build(block, cores()).completed(("cost", "plans"))
     yield from model.damage
     yield Unpacked([], 0, slice(0, 0), model.dropped)
     for step in _steps(model, profile_digest(field_digests(block, validates=False))):

@@ -14,7 +14,8 @@ from tfwire._schema.profile import ShapeRow, Stats
 VALUES = (
     *("hlo_op", "hlo_module", "program_id", "hlo_category", "name", "cuda_graph_id"),
     *("tf_op", "level 0", "eager_op", "tf_function_call", "graph_type"),
-    *("source", "flops", "model_flops", "bytes_accessed", "memcpy_details"),
+    *("source", "flops", "model_flops", "bytes_accessed", "memory_access_breakdown"),
+    "memcpy_details",
     *("allocator_name", "index_on_host", "dropped_traces"),
 )
 _MEMSET = ("Memset_details", "memset_details")

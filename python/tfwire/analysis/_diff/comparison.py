@@ -106,7 +106,11 @@ class Comparison:
             return None
         shared = [p for p in peaks if p.before_bytes is not None and p.after_bytes is not None]
         if not shared:
-            warn(UserWarning("memory is not judged: no allocator has records in both runs"))
+            warn(
+                UserWarning(
+                    "memory is not judged: no allocator or function has a peak in both runs"
+                )
+            )
         grown = (p for p in shared if (p.after_bytes or 0) > (1 + limit) * (p.before_bytes or 0))
         return next(grown, None)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import HOST, KINDS, Role
 from tfwire.analysis._diff.arrays import Array, grown, np
+from tfwire.analysis._diff.results import PLANNED
 from tfwire.analysis._model.model import Model, Wants
 from tfwire.analysis._model.store import Query
 from tfwire.analysis._selection import Input
@@ -129,6 +130,8 @@ class Recording:
             (model.names[device], model.names[allocator]): max(peak.level, 0)
             for (device, allocator), peak in model.peaks.items()
         }
+        plans = reversed(model.plans())
+        self.peaks |= {(PLANNED, own.module): own.peak_bytes for own in plans if own.peak_bytes}
         # The other side is read next, and needs the room.
         model.peaks.clear()
         model.legend.release_memory()

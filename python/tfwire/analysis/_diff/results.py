@@ -12,6 +12,7 @@ Verdict = Literal["regression", "no regression", "cannot judge"]
 FEWEST_STEPS = 3
 BETWEEN_STEPS = "(between steps)"
 WAITING = "(waiting within steps)"
+PLANNED = "(planned)"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class SeriesDiff:
 
 @dataclass(frozen=True)
 class PeakChange:
-    """An allocator's highest peak within a step, or None in a run that has no record of it."""
+    """An allocator's highest peak within a step, or None in a run that has no record of it.
+
+    A compiled function's planned peak has "(planned)" for a device, and its name for an allocator.
+    """
 
     device: str
     allocator: str

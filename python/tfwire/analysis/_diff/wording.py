@@ -11,6 +11,7 @@ from tfwire._display import duration, size
 from tfwire.analysis._diff.results import (
     BETWEEN_STEPS,
     FEWEST_STEPS,
+    PLANNED,
     WAITING,
     Change,
     PeakChange,
@@ -158,5 +159,7 @@ def renames(changes: Iterable[Change]) -> list[tuple[str, str, int]]:
 
 def allocator(change: PeakChange, among: list[PeakChange]) -> str:
     """Its name, with its device where there are several."""
-    has_devices = len({each.device for each in among}) > 1
+    if change.device == PLANNED:
+        return f"{change.allocator}, as planned"
+    has_devices = len({each.device for each in among} - {PLANNED}) > 1
     return change.allocator + f" on {change.device}" * has_devices

@@ -127,7 +127,7 @@ def causes(costs: Mapping[Blame, float], calls: float) -> list[Cause]:
     is_eager = calls >= MANY_CALLS
     for blame, cost in costs.items():
         root = _root(blame.path)
-        if any(frame.key == ("stop_trace", "profiler.py") for frame in blame.stack):
+        if any(frame.stops_the_profiler for frame in blame.stack):
             continue
         if blame.why in _SORTS:
             groups[_SORTS[blame.why], blame.name if blame.why == "cpu op" else None][blame] = cost

@@ -9,13 +9,14 @@ from itertools import compress
 from typing import Any
 
 from tfwire._display import plural
+from tfwire._engine.recording import Limits
 from tfwire._errors import Error
 from tfwire.analysis._model.numbers import median, quantile, tidy
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._results import Function, Note
 
-# Of the files that have a note of one kind, so many are quoted.
-_QUOTED_FILES = 2
+# Of the files or the modules that have a note of one kind, so many are quoted.
+_QUOTED = 2
 
 
 def _parsed(text: str) -> list[Any]:
@@ -45,10 +46,10 @@ def notes_of(steps: Steps) -> list[Note]:
             by_kind[kind][source].append(text)
     are_several, found = bool(by_kind) and len(set(steps.source)) > 1, []
     for kind, sources in by_kind.items():
-        for source in list(sources)[:_QUOTED_FILES]:
+        for source in list(sources)[:_QUOTED]:
             file = f"{os.path.basename(steps.names[source])}: " * are_several
             found += [Note(kind, file + text) for text in sources[source]]
-        if (others := len(sources) - _QUOTED_FILES) > 0:
+        if (others := len(sources) - _QUOTED) > 0:
             found[-1] = Note(
                 kind, f"{found[-1].text} The like holds for {plural(others, 'more file')}."
             )
@@ -71,6 +72,37 @@ def _facts(steps: Steps, at: Iterable[int], fact: str, kind: Any) -> Iterator[tu
 def stated(steps: Steps, at: Iterable[int], fact: str) -> dict[str, float]:
     """Something that the format knows of some steps' compiled functions, by their names."""
     return dict(_facts(steps, at, fact, int | float))
+
+
+def facts_of(
+    steps: Steps, at: Iterable[int], fact: str, **kinds: type
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A fact that has several parts, of which some must be of certain types."""
+    found = _facts(steps, at, fact, dict)
+    return (own for own in found if all(isinstance(own[1].get(k), kinds[k]) for k in kinds))
+
+
+def _rate(said: Any) -> float | None:
+    return said if isinstance(said, int | float) and said > 0 else None
+
+
+def limits_of(steps: Steps) -> list[Limits]:
+    """Those of each kind of chip."""
+    found: list[Limits] = []
+    for _, said in facts_of(steps, range(len(steps)), "limits", flops=dict):
+        peaks = {name: peak for name, peak in said["flops"].items() if _rate(peak)}
+        own = Limits(peaks, _rate(said.get("bandwidth")))
+        found += [own] * (own not in found)
+    return found
+
+
+def lacking_hlo(modules: Iterable[str | None], what: str) -> list[Note]:
+    """A note, if there are any. `what` is unknown of them."""
+    if not (names := sorted(filter(None, modules))):
+        return []
+    more = f" and of {len(names) - _QUOTED:,} more" * (len(names) > _QUOTED)
+    text = f"The HLO of {', '.join(names[:_QUOTED])}{more} is missing or damaged"
+    return [Note("hlo_missing", f"{text}, so the {what} unknown there.")]
 
 
 def function_at(steps: Steps, at: Iterable[int], source: str) -> str | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfwire._backend import primitives
 from tfwire._containers.pieces import warn
 from tfwire._engine.batches import default_threads
-from tfwire._engine.recording import Legend, Stretch, appended_steps
+from tfwire._engine.recording import Legend, Plan, Stretch, appended_steps, decoded_plans
 from tfwire._errors import Error
 from tfwire._schema import rows as terms
 from tfwire._schema.columns import NULL, Selections
@@ -66,13 +66,22 @@ class Wants(NamedTuple):
     levels: bool = False
     # What each row allocated takes the place of its time.
     sizes: bool = False
+    # Each label's `cost`, and the `programs` with their whole HLO.
+    costs: bool = False
+    hlo: bool = False
+
+    @property
+    def programs(self) -> list[str]:
+        return ["plans"] * self.peaks + ["hlo"] * self.hlo
 
     def selections(self) -> Selections:
         nodes = [*_ROWS, "allocated_bytes" if self.sizes else "self_ns"]
         nodes += ["inputs", "scheduled_ns", "correlation_id"] * self.edges
         nodes += ["inputs", "details"][self.edges :] * self.slices
+        nodes += ["cost"] * self.costs
         memory = {"allocations": _EVENTS, "memory": ("source", "record", "bytes_in_use")}
-        return {"nodes": nodes, **(memory if self.peaks or self.levels else {}), "steps": COLUMNS}
+        tables = {"nodes": nodes, **(memory if self.peaks or self.levels else {})}
+        return tables | {"steps": (*COLUMNS, *self.programs)}
 
 
 class Levels(NamedTuple):
@@ -93,6 +102,7 @@ class _Reduced(NamedTuple):
     selected: seam.Selected
     pools: Sequence[seam.Pool]
     accounts: _Accounts | None
+    programs: dict[str, list[int]]
 
 
 class Model:
@@ -104,6 +114,8 @@ class Model:
         self.legend = Legend(self.names, input.filters, keeps_duplicate_spans=wants.slices)
         self.steps, self.store = Steps(self.legend), Store(self.legend.catalog)
         self.peaks = Peaks()
+        # The distinct texts of each column that describes a whole profile.
+        self.programs = {name: dict[str, None]() for name in wants.programs}
         # Where rows are left out, their time would seem idle.
         self.is_whole = not input.filters.keys() & {"device", "name"}
         self.ledger = (
@@ -160,6 +172,8 @@ class Model:
         """This runs on the worker that decoded the stretch."""
         wants, rows, steps = self._wants, stretch.rows, stretch.steps
         has_rows, kept = len(rows) > 0, self._kept(steps)
+        # They may stand with a step that is not selected.
+        programs = {name: [*filter(None, integers(steps[name]))] for name in wants.programs}
         self.legend.explain()
         rows.divide(steps, kept, stretch.is_continuous)
         if len(kept) < len(integers(steps["rows"])):
@@ -181,13 +195,15 @@ class Model:
             return rows.account(LAYERS, self._pauses(), threads) if is_wanted else None
 
         accounts, _ = both(account, add_up, threads)
-        return _Reduced(rows, steps, has_rows, selected, pools, accounts)
+        return _Reduced(rows, steps, has_rows, selected, pools, accounts, programs)
 
     def _add(self, reduced: _Reduced) -> None:
         first, selected = len(self.steps), reduced.selected
         self.steps.extend(reduced.steps)
         if len(self.steps) == first:
             return
+        for name, ids in reduced.programs.items():
+            self.programs[name] |= dict.fromkeys(map(self.names.__getitem__, dict.fromkeys(ids)))
         self.rows += selected.rows
         self.unsound_rows += selected.unsound
         self.off_clock_rows += selected.off_clock
@@ -236,6 +252,13 @@ class Model:
     def loads(self) -> Totals:
         """The same for each source, device and kind, with each moment of a step counted once."""
         return Totals.of(self._busy.totals())
+
+    def plans(self) -> list[Plan]:
+        """The largest first. Of those with one name and one peak, as on several hosts, one is kept."""
+        found = (plan for text in self.programs["plans"] for plan in decoded_plans(text))
+        ordered = sorted(found, key=lambda plan: (-(plan.peak_bytes or 0), plan.module))
+        firsts: dict[object, Plan] = {}
+        return [plan for plan in ordered if firsts.setdefault(plan[:2], plan) is plan]
 
     def levels(self) -> Iterator[list[Levels]]:
         """Those of each stretch."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from tfwire._engine.recording import Habits, Legend
 from tfwire._patterns import lazily
 from tfwire._schema.columns import NULL
+from tfwire._schema.rows import YEAR_2000_NS
 from tfwire._sources.patterns import run_of
 from tfwire.analysis._model.numbers import picked
 
@@ -21,8 +22,6 @@ COLUMNS = (
     *("source", "record", "step", "tag", "run"),
     *("start_ns", "wall_ns", "rows", "rule", "notes", "calls"),
 )
-# Old profiles count their time from their own start, and others from 1970.
-_YEAR_2000_NS = 946_684_800 * 10**9
 _DIGITS = lazily("[0-9]+")
 
 
@@ -96,7 +95,7 @@ class Steps:
         # Each group's end and most steps. With no common clock, only one folder's files can be one.
         groups: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for source, (start, end) in spans.items():
-            own = groups[os.path.dirname(self.names[source]) * (start < _YEAR_2000_NS)]
+            own = groups[os.path.dirname(self.names[source]) * (start < YEAR_2000_NS)]
             last_end, most = own.pop() if own and start < own[-1][0] else (end, 0)
             own.append((max(last_end, end), max(most, counts.pop(source))))
         return counts.total() + sum(most for own in groups.values() for _, most in own)

@@ -10,11 +10,11 @@ from tfwire import _display
 from tfwire._extras import require
 from tfwire._writing.atomic import atomic_file
 
-_FILTERS = ("duration", "size", "percent", "plural", "inert")
+_FILTERS = ("duration", "size", "percent", "plural", "scaled", "inert")
 
 
-def template(name: str) -> Any:
-    """A file in this package, compiled. It escapes every value."""
+def template(name: str, *parts: str) -> Any:
+    """A file in this package, compiled along with some that it uses. It escapes every value."""
     jinja2 = require("jinja2", "an HTML page")
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -25,7 +25,8 @@ def template(name: str) -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {name: getattr(_display, name) for name in _FILTERS}
-    environment.get_template("base.html")
+    for part in parts:
+        environment.get_template(part)
     return environment.get_template(name)
 
 

@@ -13,19 +13,23 @@ from tfwire._extras import folder_of
 from tfwire._schema.columns import NULL
 from tfwire._sources.kinds import SourceLike
 from tfwire._threads import both, cores
+from tfwire.analysis._efficiency import describe_efficiency
+from tfwire.analysis._efficiency.text import overall
 from tfwire.analysis._memory import describe_memory, highest_first
+from tfwire.analysis._model.groups import UNKNOWN
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import median, picked
 from tfwire.analysis._model.peaks import Peak
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._path import describe_path, typical_step
 from tfwire.analysis._render import charts as drawn
+from tfwire.analysis._render import plots
 from tfwire.analysis._render.page import template, write_html
 from tfwire.analysis._render.scopes import boxes
 from tfwire.analysis._results import Note
 from tfwire.analysis._selection import Input, Selection
 from tfwire.analysis._summary import WANTS, summarize
-from tfwire.analysis._summary.top import UNKNOWN, Groups
+from tfwire.analysis._summary.top import Groups
 
 # Each chart has at most about this many marks, however long the run is.
 _POINTS = 1000
@@ -69,8 +73,12 @@ def report(
     input = Input(source, selection)
     refuse_to_replace_a_source(output, input.sources)
     # Compiling the page takes as long as the core's work on a million rows.
-    wants = WANTS._replace(edges=True, peaks=True)
-    model, page = both(lambda: Model(input, wants), lambda: template("report.html"), cores())
+    wants = WANTS._replace(edges=True, peaks=True, costs=True)
+    model, page = both(
+        lambda: Model(input, wants),
+        lambda: template("report.html", "base.html", "hardware.html"),
+        cores(),
+    )
     path, charts, legend, hidden = None, {}, dict[str, str](), 0
     if step := typical_step(model):
         path = describe_path(model, step)
@@ -89,6 +97,7 @@ def report(
     if peaks := highest_first(model)[:_CURVES]:
         charts["memory"] = drawn.memory([_memory_curve(steps, peak) for peak in peaks])
     links = path.path if path else []
+    efficiency, plans = describe_efficiency(model, top=_LINES), model.plans()
     write_html(
         page,
         output,
@@ -102,6 +111,10 @@ def report(
         boxes=boxes(model),
         tops=tops,
         memory=describe_memory(model, 5),
+        efficiency=efficiency,
+        overall=overall,
+        roofline=plots.roofline(efficiency),
+        plan=plots.outline(plans[0].curve if plans else []),
         path=path,
         legend=legend,
         longest=heapq.nlargest(_LISTED, links, lambda link: link.running_ns + link.waiting_ns),

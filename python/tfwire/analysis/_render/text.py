@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from tfwire._engine.recording import Legend
 from tfwire._text import Text
 from tfwire.analysis import _results as analysis
 
-_LISTED_SERIES, _LISTED_REPEATS, _LISTED_FUNCTIONS = 40, 5, 8
+_LISTED_SERIES, _LISTED_REPEATS, _LISTED_FUNCTIONS, _LISTED_MODULES = 40, 5, 8, 3
 
 
 def _step_times(out: Text, result: analysis.Summary) -> None:
@@ -47,6 +48,8 @@ def _findings(out: Text, result: analysis.Summary) -> None:
     if result.findings:
         for finding in result.findings:
             out.say(finding.text)
+        if result.outlook and all(each.kind == "memory" for each in result.findings):
+            out.say(result.outlook)
         out.say()
     elif result.outlook or (any(each.breakdown for each in result.series) and not is_doubtful):
         out.say(result.outlook or "No single cause of slow steps stands out.")
@@ -127,7 +130,7 @@ def summary(out: Text, result: analysis.Summary) -> None:
 
 
 def memory(out: Text, result: analysis.Memory) -> None:
-    """The peaks."""
+    """The measured peaks, and then the planned ones."""
     for peak in result.allocators:
         out.table("<", [f"{peak.allocator} on {peak.device}"], ())
         when = f"{duration(peak.offset_ns)} into step {peak.label}"
@@ -138,6 +141,20 @@ def memory(out: Text, result: analysis.Memory) -> None:
         )
         out.table("<>>", ("held by", "size", "share"), holders)
         out.say()
+    for module in result.modules[:_LISTED_MODULES]:
+        out.table("<", [module.module], ())
+        out.say(f"Planned peak: {size(module.peak_bytes)} ({module.peak_bytes:,} bytes)")
+        buffers = (
+            (
+                *(b.name, b.shape, size(b.bytes), percent(b.bytes / (module.peak_bytes or 1))),
+                *(b.group, b.scope or "-", os.path.basename(b.source or "-")),
+            )
+            for b in module.buffers
+        )
+        out.table("<<>><<<", ("buffer", "shape", "size", "share", "is", "scope", "source"), buffers)
+        out.say()
+    if (more := len(result.modules) - _LISTED_MODULES) > 0:
+        out.say(f"--json has {plural(more, 'smaller function')}.")
     out.say(result.note)
 
 

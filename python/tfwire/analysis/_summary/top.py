@@ -5,38 +5,19 @@ from __future__ import annotations
 import heapq
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, compress
 from operator import attrgetter, mul
-from typing import NamedTuple
 
-from tfwire._engine.recording import Label
 from tfwire._schema.rows import KINDS, Quantile
+from tfwire.analysis._model.groups import namer
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import summed, tidy
 from tfwire.analysis._model.store import Query
 from tfwire.analysis._results import TopEntry
 from tfwire.analysis._selection import Grouping
 
-UNKNOWN = "(unknown)"
 _MEDIAN, _P95 = Quantile(1, 2), Quantile(19, 20)
-
-
-class _Way(NamedTuple):
-    """The name of a label's group, and the fields that it depends on besides the kind."""
-
-    name: Callable[[Label], str | None]
-    fields: tuple[str, ...]
-
-
-_WAYS = {
-    "op": _Way(attrgetter("op_type"), ("op",)),
-    "node": _Way(attrgetter("name"), ("name",)),
-    "kernel": _Way(attrgetter("kernel"), ("node_name",)),
-    "source": _Way(attrgetter("source"), ("source_file", "source_line")),
-    "category": _Way(lambda label: label.category or KINDS[label.kind], ()),
-    "module": _Way(attrgetter("module"), ("module",)),
-}
 
 
 class Groups:
@@ -44,9 +25,7 @@ class Groups:
 
     def __init__(self, model: Model, by: Grouping, depth: int) -> None:
         self._model, legend, totals = model, model.legend, model.totals
-        way = _WAYS.get(by) or _Way(
-            lambda label: label.scope(depth), ("name", "node_name", "op", "line")
-        )
+        way = namer(by, depth)
         fields, self._runs = (*way.fields, "kind", "category"), totals.rows
         # A profiler may keep one row for all of an op's runs.
         if any(counts := legend.columns["occurrences"]):
@@ -58,12 +37,7 @@ class Groups:
         self._kept, ids, self._counts, self.times = (
             array("q", compress(column, is_work)) for column in (range(len(firsts)), firsts, *sums)
         )
-
-        def group(label: Label) -> tuple[str, str]:
-            name = way.name(label)
-            return UNKNOWN if name is None else name, KINDS[label.kind]
-
-        self.groups = [group(legend[id]) for id in ids]
+        self.groups = [(way.name(own), KINDS[own.kind]) for own in map(legend.__getitem__, ids)]
         # For scopes, each class's time in the backward pass.
         self.backward: array[int] | None = None
         if by == "scope":

@@ -74,6 +74,8 @@ pub enum Measure {
     Own,
     /// The same, with that time in place of the step's key, so that rows can be ranked.
     Each,
+    /// The same, with its start in place of the step's key.
+    Start,
     /// The time in each step in which at least one of them ran.
     Busy,
     /// Not a time, but how many rows had been added by the last of them.
@@ -144,7 +146,11 @@ impl Tally {
             }
             for row in list {
                 let Some((track, label)) = grouping.of(row, known) else { continue };
-                let first = if self.is_by_row { row.own } else { key };
+                let first = match measure {
+                    Measure::Each => row.own,
+                    Measure::Start => row.start,
+                    _ => key,
+                };
                 let entry = self.entry((first, track, label), row.label);
                 let time =
                     if measure == Measure::Order { added } else { entry.2.saturating_add(row.own) };

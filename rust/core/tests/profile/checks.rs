@@ -56,7 +56,7 @@ pub fn profile(data: &[u8]) {
         .planes
         .iter()
         .flat_map(|plane| &plane.programs)
-        .for_each(|each| _ = hlo::module(&each.1));
+        .for_each(|each| _ = (hlo::module(each.1.clone()), hlo::assignment(each.1.clone())));
 
     let all = Vec::from_iter(0..shapes.len() as u32);
     let count = outline.lines.last().map_or(0, |line| line.events.end);

@@ -54,6 +54,7 @@ impl Tally {
         let measure = match measure {
             "own" => Measure::Own,
             "each" => Measure::Each,
+            "start" => Measure::Start,
             "order" => Measure::Order,
             "busy" => Measure::Busy,
             _ => return Err(PyValueError::new_err("no such measure")),

@@ -38,8 +38,8 @@ class Profile:
     def lines(self) -> list[schema.LineRow]:
         return [(*line[:4], len(line.events)) for line in self._lines]
 
-    def hlo(self, plane: int, index: int) -> schema.HloRow | None:
-        return decoding.hlo(self._planes[plane].programs[index][1])
+    def hlo(self, plane: int, index: int) -> bytes:
+        return self._planes[plane].programs[index][1]
 
     def read(
         self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str]

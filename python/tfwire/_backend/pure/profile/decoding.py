@@ -1,72 +1,16 @@
-"""Decodes the planes, lines, events and HLO of a profile."""
+"""Decodes the planes, lines and events of a profile."""
 
 from __future__ import annotations
 
 import struct
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from tfwire._errors import BAD_TAG
-from tfwire._schema.profile import HloRow, InstructionRow, Value
-from tfwire._schema.wire import LEN, VARINT, WireError, fields, read_field, read_varint
+from tfwire._schema.fields import Fields, Range, signed
+from tfwire._schema.profile import Value
+from tfwire._schema.wire import fields, read_field, read_varint
 
-Range = tuple[int, int]
 # A stat's id, its value, and whether that is the id of another stat's name.
 RawStat = tuple[int, Value, bool]
-
-
-def signed(value: int, bits: int = 64) -> int:
-    """The low bits of an integer, as a signed number."""
-    half = 1 << bits - 1
-    return (value + half) % (2 * half) - half
-
-
-class Fields:
-    """The fields of a message, which may be spread over several ranges."""
-
-    def __init__(self, data: bytes, ranges: Iterable[Range], is_strict: bool = False) -> None:
-        """If it is strict, as prost is, a field under another wire type is an error."""
-        self._data, self._is_strict = data, is_strict
-        self._found: dict[int, list[tuple[int, int, int]]] = defaultdict(list)
-        for start, end in ranges:
-            for field in fields(data, start, end):
-                self._found[field[0] >> 3].append(field)
-
-    def ranges(self, number: int, wire_type: int = LEN) -> list[Range]:
-        found = self._found.get(number, ())
-        ranges = [(start, end) for tag, start, end in found if tag & 7 == wire_type]
-        if self._is_strict and len(ranges) < len(found):
-            raise WireError(BAD_TAG)
-        return ranges
-
-    def integer(self, number: int, bits: int = 64) -> int:
-        found = self.ranges(number, VARINT)
-        return signed(read_varint(self._data, *found[-1])[0], bits) if found else 0
-
-    def integers(self, number: int) -> list[int]:
-        values = []
-        for tag, at, end in self._found.get(number, ()):
-            if tag & 7 not in (VARINT, LEN):
-                raise WireError(BAD_TAG)
-            while at < end:
-                value, at = read_varint(self._data, at, end)
-                values.append(signed(value))
-        return values
-
-    def texts(self, number: int) -> list[str]:
-        return [
-            self._data[start:end].decode(errors="replace") for start, end in self.ranges(number)
-        ]
-
-    def text(self, number: int) -> str:
-        return self.texts(number)[-1] if number in self._found and self.ranges(number) else ""
-
-    def child(self, number: int) -> Fields:
-        return Fields(self._data, self.ranges(number), self._is_strict)
-
-    def each(self, number: int) -> list[Fields]:
-        return [Fields(self._data, [part], self._is_strict) for part in self.ranges(number)]
 
 
 def stat(data: bytes) -> RawStat:
@@ -173,34 +117,3 @@ class Plane:
 
     def metadata(self, id: int) -> Metadata:
         return self.events.get(id) or Metadata(f"(event {id})", "", [])
-
-
-def _instruction(own: Fields) -> InstructionRow:
-    about = own.child(7)
-    return (
-        *(own.text(1), own.text(2), about.text(1), about.text(2), about.text(3)),
-        *(about.integer(4, 32), about.integer(15, 32), about.text(12)),
-        *(own.integer(35), own.integers(38), own.text(28)),
-    )
-
-
-def hlo(proto: bytes) -> HloRow | None:
-    """The fields of an HloProto that say where its instructions came from."""
-    try:
-        module = Fields(proto, [(0, len(proto))], is_strict=True).child(1)
-        index, entry = module.child(17), module.integer(6)
-        signature = b"".join(proto[start:end] for start, end in module.ranges(4)[-1:])
-        shardings = [each.integer(1, 32) for each in module.each(14)]
-        entries = [each for each in module.each(3) if shardings and each.integer(5) == entry]
-        flow = [(own.integer(9), own.integers(36)) for each in entries[-1:] for own in each.each(2)]
-        return (
-            {each.integer(5): list(map(_instruction, each.each(2))) for each in module.each(3)},
-            {entry.integer(1): entry.child(2).integers(1) for entry in module.child(7).each(1)},
-            index.texts(1),
-            [(own.integer(1, 32), own.integer(3, 32), own.integer(2, 32)) for own in index.each(3)],
-            [(each.integer(1, 32), each.integer(2, 32)) for each in index.each(4)],
-            index.texts(2),
-            (signature, entry, shardings, flow),
-        )
-    except WireError:
-        return None

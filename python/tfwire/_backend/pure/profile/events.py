@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from tfwire._backend.pure.profile import decoding
-from tfwire._backend.pure.profile.decoding import Line, Plane, signed
+from tfwire._backend.pure.profile.decoding import Line, Plane
+from tfwire._schema.fields import signed
 from tfwire._schema.profile import ShapeRow, Value
 
 # Starts and durations up to this, 26 days, can be added and subtracted within 64 bits.

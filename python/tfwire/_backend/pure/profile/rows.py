@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from tfwire._backend.profile_seam import Columns
-from tfwire._backend.pure.profile.decoding import signed
 from tfwire._backend.pure.profile.events import UNTIMED
 from tfwire._backend.pure.profile.links import Links
 from tfwire._backend.pure.profile.times import Times
@@ -15,6 +14,7 @@ from tfwire._backend.pure.reduce.catalog import Row
 from tfwire._backend.pure.rows import as_int64
 from tfwire._schema import profile as role
 from tfwire._schema.columns import NULL
+from tfwire._schema.fields import signed
 from tfwire._schema.profile import Value
 
 _MAX_ROWS = 1 << 14

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from itertools import compress
+from itertools import compress, count
 
 from tfwire._backend.pure.profile.events import UNTIMED
 from tfwire._backend.pure.profile.links import Links
@@ -115,6 +115,9 @@ class Times:
             like = events.plane_of(at), id, links.parents[at], events.shapes[at]
             ordinals[at] = seen[like]
             seen[like] += 1
+        for at in compress(count(), (bits & role.BY_DEVICE for bits in links.roles)):
+            device = dict(events.stats(at, with_metadata=False)).get("device_ordinal")
+            ordinals[at] = device & 0xFFFFFFFF if isinstance(device, int) else 0
         return ordinals
 
     def variants(self) -> tuple[list[VariantRow], list[int]]:
@@ -134,7 +137,7 @@ class Times:
             variant_of.append(totals[0])
         repeated = set(compress(variant_of, self.is_duplicate))
         rows = [
-            (*key, count, time, first, at in repeated)
-            for key, (at, count, time, first) in found.items()
+            (*key, number, time, first, at in repeated)
+            for key, (at, number, time, first) in found.items()
         ]
         return rows, variant_of

@@ -74,7 +74,8 @@ class Tally:
             for step, place in zip(rows.steps, grouping.steps, strict=True):
                 groups = defaultdict(list)
                 for row, track, label in self._keyed(rows, step, grouping) if place >= 0 else ():
-                    key = row.own if self._measure == "each" else place, track, label
+                    first = {"each": row.own, "start": row.start}.get(self._measure, place)
+                    key = first, track, label
                     self._counts[key] += 1
                     if self._measure == "busy":
                         groups[key].append(row)

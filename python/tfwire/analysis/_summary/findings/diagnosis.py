@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress
 from operator import sub
@@ -11,6 +12,7 @@ from typing import NamedTuple, get_args
 from tfwire._display import duration
 from tfwire.analysis._model.account import Account, account_of
 from tfwire.analysis._model.facts import doubted
+from tfwire.analysis._model.hardware import hog
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, mean, median, picked, slow_limit, summed
 from tfwire.analysis._model.steps import Series
@@ -22,7 +24,7 @@ from tfwire.analysis._summary.findings.imbalance import imbalance
 from tfwire.analysis._summary.findings.rivals import rival
 from tfwire.analysis._summary.findings.sample import Sample
 from tfwire.analysis._summary.findings.shares import COMMON, NAMED
-from tfwire.analysis._summary.findings.wording import LOOP, Draft, finding, quoted
+from tfwire.analysis._summary.findings.wording import LOOP, Draft, advised, finding, quoted
 from tfwire.analysis._summary.findings.work_rules import (
     exchanges,
     other_functions,
@@ -150,10 +152,19 @@ class Diagnosis:
         if outlook and not drafts and (beside := rival(model, account)).words:
             outlook += f" The ops share the CPU with {duration(beside.time_ns)} a step in "
             outlook += f"{beside.words}."
+        buffer = hog(steps, account.at)
+        for at, draft in enumerate(drafts):
+            # One cause is one finding.
+            if buffer and buffer.source and os.path.basename(buffer.source) in draft.where:
+                drafts[at], buffer = draft._replace(where=f"{draft.where}. {buffer.sentence}"), None
         found = [finding(draft, account.step_ns, series, step) for draft in drafts]
         loop_ns, others = other_functions(steps, series)
         others = [self._within(own) for own in others if own.time_ns >= COMMON * loop_ns]
         found += (finding(each, loop_ns, series, LOOP) for each in others)
+        if buffer:
+            text, place = f"{buffer.sentence}. {advised('buffer')}", (series.run, series.tag)
+            facts = 0, buffer.share, advised("buffer"), text, buffer.source
+            found.append(Finding("memory", buffer.name, *facts, *place))
         costs = [(each.time_ns * account.count, each) for each in found if each.kind not in doubts]
         return Verdict(breakdown, steady, costs, "" if "hot_op" in doubts else outlook)
 

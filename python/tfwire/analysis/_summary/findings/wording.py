@@ -31,6 +31,10 @@ ADVICE = {
     "same shapes": "jit the function once, outside the loop, and let no static argument change",
     "other function": "call it less often, or on less data",
     "layer": "look for a cheaper way to compute that layer",
+    "one-hot": "look the rows up by index, as `table[ids]` does",
+    "float32": "use bfloat16 or float16 for their operands",
+    "slack": "look at its shapes with `tfwire efficiency` and `tfwire hlo`",
+    "buffer": "compute it in parts, recompute it, or use a smaller dtype",
     "repeated": "shard its inputs over the devices",
     "cpu op": "place it on the accelerator, or move it into the input pipeline",
     "unnamed": "put trace annotations around the loop's parts, to see what runs there",
@@ -69,10 +73,15 @@ def sentence(draft: Draft, step_ns: float, subject: str) -> str:
     return f"{time / step_ns:.0%} of {subject} ({amount}) {draft.where}"
 
 
+def advised(advice: str | None) -> str:
+    """As a sentence."""
+    text = ADVICE[advice] if advice else ""
+    return text and f"{text[0].upper()}{text[1:]}."
+
+
 def finding(draft: Draft, step_ns: float, series: Series, subject: str) -> Finding:
     """Where no advice fits, none is given."""
-    share, advice = min(draft.time_ns / step_ns, 1.0), ADVICE[draft.advice] if draft.advice else ""
-    advice = advice and f"{advice[0].upper()}{advice[1:]}."
+    share, advice = min(draft.time_ns / step_ns, 1.0), advised(draft.advice)
     text = f"{sentence(draft, step_ns, subject)}. {advice}".rstrip()
     return Finding(
         *(draft.kind, draft.name, round(draft.time_ns), share, advice, text),

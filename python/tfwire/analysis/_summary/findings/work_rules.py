@@ -15,6 +15,7 @@ from tfwire._schema.rows import OP, Quantile, Role
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Profile
 from tfwire.analysis._model.facts import stated
+from tfwire.analysis._model.hardware import wastes
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.steps import Series, Steps
@@ -192,6 +193,21 @@ def op_by_op(model: Model, account: Account) -> Iterator[Draft]:
     yield Draft("hot_op", found.name if found else EAGER_OPS, time, where, "eager", op.source)
 
 
+def _explained(account: Account, sample: Sample, found: list[Draft]) -> list[Draft]:
+    """The HLO may tell why an op or a layer is slow, or show a waste that does not stand out."""
+    compute = account.mean(account.ledger.compute)
+    for own in wastes(sample.model.steps, account.at):
+        for draft in found:
+            is_within = f"{Legend.path(own.name)}/".startswith(f"{Legend.path(draft.name)}/")
+            if is_within or (own.source and own.source == draft.detail):
+                return [draft._replace(where=f"{draft.where}. {own.why}", advice=own.advice)]
+        if not found and (time := own.share * compute) >= VAGUE * account.step_ns:
+            return [
+                Draft("hot_op", own.name, time, f"is spent on {own.what}", own.advice, own.source)
+            ]
+    return found
+
+
 def waste(account: Account, sample: Sample, knows_eager: bool, knows_uneven: bool) -> list[Draft]:
     """The most general thing that can be said against the work itself, beside what is known."""
     eager = () if knows_eager else op_by_op(sample.model, account)
@@ -203,4 +219,5 @@ def waste(account: Account, sample: Sample, knows_eager: bool, knows_uneven: boo
         _forward_only(account, sample), () if knows_uneven else heavy_layer(account, sample)
     )
     least = _DOMINANT[1] * sum(op.time_ns for op in found)
-    return [each for each in wider if each.time_ns > least][:1] or found
+    found = [each for each in wider if each.time_ns > least][:1] or found
+    return _explained(account, sample, found)

@@ -218,6 +218,7 @@ pub enum Number {
     Address,
     Size,
     Allocated,
+    Device,
     Reserved,
 }
 
@@ -237,6 +238,7 @@ impl Number {
             "addr" => Self::Address,
             "allocation_bytes" => Self::Size,
             "bytes_allocated" => Self::Allocated,
+            "device_ordinal" => Self::Device,
             "bytes_reserved" => Self::Reserved,
             _ => return None,
         })

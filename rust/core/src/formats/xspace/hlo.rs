@@ -1,19 +1,36 @@
-//! The few fields of XLA's HloProto that say where an instruction came from.
+//! The fields of XLA's HloProto that every instruction or buffer has.
 //!
-//! Text is declared as bytes, since one stray byte in a path must not cost a whole module.
+//! Text is declared as bytes, since one stray byte in a path must not cost a whole module. Shapes,
+//! of which few are distinct, and the fields of single opcodes are left encoded for the caller.
 #![allow(missing_docs)]
 
 use prost::Message;
+use prost::bytes::Bytes;
 
-/// The module in an HloProto. `None` if it does not parse.
-pub fn module(proto: &[u8]) -> Option<Module> {
-    Some(Proto::decode(proto).ok()?.module)
+/// The module in an HloProto, and each computation's instructions. `None` if it does not parse.
+pub fn module(proto: Bytes) -> Option<(Module, Vec<Vec<Instruction>>)> {
+    let module = WithModule::decode(proto).ok()?.module;
+    let decoded = module.computations.iter().map(|computation| {
+        computation.instructions.iter().map(|own| Instruction::decode(own.clone()).ok()).collect()
+    });
+    decoded.collect::<Option<_>>().map(|instructions| (module, instructions))
+}
+
+/// Where the compiler put each value of that module. `None` if that does not parse.
+pub fn assignment(proto: Bytes) -> Option<Assignment> {
+    Some(WithAssignment::decode(proto).ok()?.assignment)
 }
 
 #[derive(Message)]
-struct Proto {
+struct WithModule {
     #[prost(message, required, tag = 1)]
     module: Module,
+}
+
+#[derive(Message)]
+struct WithAssignment {
+    #[prost(message, required, tag = 3)]
+    assignment: Assignment,
 }
 
 #[derive(Message)]
@@ -32,6 +49,9 @@ pub struct Module {
     pub parameter_shardings: Vec<Sharding>,
     #[prost(message, required, tag = 17)]
     pub frame_index: FrameIndex,
+    /// The configurations that instructions share.
+    #[prost(bytes = "vec", repeated, tag = 22)]
+    pub payloads: Vec<Vec<u8>>,
 }
 
 #[derive(Message)]
@@ -43,24 +63,28 @@ pub struct Sharding {
 
 #[derive(Message)]
 pub struct Computation {
-    #[prost(message, repeated, tag = 2)]
-    pub instructions: Vec<Instruction>,
+    #[prost(bytes = "vec", tag = 1)]
+    pub name: Vec<u8>,
+    #[prost(bytes = "bytes", repeated, tag = 2)]
+    pub instructions: Vec<Bytes>,
     #[prost(int64, tag = 5)]
     pub id: i64,
+    #[prost(int64, tag = 6)]
+    pub root_id: i64,
 }
 
 #[derive(Message)]
 pub struct Instruction {
-    #[prost(bytes = "vec", tag = 1)]
-    pub name: Vec<u8>,
-    #[prost(bytes = "vec", tag = 2)]
-    pub opcode: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 1)]
+    pub name: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub opcode: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub shape: Bytes,
     #[prost(message, required, tag = 7)]
     pub metadata: Metadata,
-    #[prost(int64, tag = 9)]
-    pub parameter_number: i64,
-    #[prost(bytes = "vec", tag = 28)]
-    pub custom_call_target: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 28)]
+    pub custom_call_target: Bytes,
     #[prost(int64, tag = 35)]
     pub id: i64,
     #[prost(int64, repeated, tag = 36)]
@@ -71,16 +95,16 @@ pub struct Instruction {
 
 #[derive(Message)]
 pub struct Metadata {
-    #[prost(bytes = "vec", tag = 1)]
-    pub op_type: Vec<u8>,
-    #[prost(bytes = "vec", tag = 2)]
-    pub op_name: Vec<u8>,
-    #[prost(bytes = "vec", tag = 3)]
-    pub source_file: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 1)]
+    pub op_type: Bytes,
+    #[prost(bytes = "bytes", tag = 2)]
+    pub op_name: Bytes,
+    #[prost(bytes = "bytes", tag = 3)]
+    pub source_file: Bytes,
     #[prost(int32, tag = 4)]
     pub source_line: i32,
-    #[prost(bytes = "vec", tag = 12)]
-    pub deduplicated_name: Vec<u8>,
+    #[prost(bytes = "bytes", tag = 12)]
+    pub deduplicated_name: Bytes,
     #[prost(int32, tag = 15)]
     pub frame_id: i32,
 }
@@ -134,4 +158,72 @@ pub struct Frame {
     pub location_id: i32,
     #[prost(int32, tag = 2)]
     pub parent_id: i32,
+}
+
+#[derive(Message)]
+pub struct Assignment {
+    #[prost(message, repeated, tag = 1)]
+    pub buffers: Vec<Buffer>,
+    #[prost(message, repeated, tag = 3)]
+    pub allocations: Vec<Allocation>,
+    #[prost(message, repeated, tag = 4)]
+    pub traces: Vec<Trace>,
+}
+
+#[derive(Message)]
+pub struct Buffer {
+    #[prost(int64, tag = 1)]
+    pub id: i64,
+    #[prost(int64, tag = 2)]
+    pub size: i64,
+    #[prost(message, required, tag = 3)]
+    pub origin: Origin,
+}
+
+#[derive(Message)]
+pub struct Origin {
+    #[prost(int64, repeated, tag = 3)]
+    pub index: Vec<i64>,
+    #[prost(int64, tag = 4)]
+    pub instruction_id: i64,
+}
+
+#[derive(Message)]
+pub struct Allocation {
+    #[prost(int64, tag = 2)]
+    pub size: i64,
+    #[prost(bool, tag = 3)]
+    pub is_thread_local: bool,
+    #[prost(bool, tag = 5)]
+    pub is_parameter: bool,
+    #[prost(bool, tag = 7)]
+    pub is_output: bool,
+    #[prost(int64, tag = 8)]
+    pub space: i64,
+    #[prost(message, repeated, tag = 9)]
+    pub members: Vec<Member>,
+    #[prost(bool, tag = 12)]
+    pub is_constant: bool,
+}
+
+#[derive(Message)]
+pub struct Member {
+    #[prost(int64, tag = 1)]
+    pub buffer_id: i64,
+}
+
+#[derive(Message)]
+pub struct Trace {
+    #[prost(message, repeated, tag = 1)]
+    pub events: Vec<HeapEvent>,
+}
+
+#[derive(Message)]
+pub struct HeapEvent {
+    #[prost(int64, tag = 1)]
+    pub kind: i64,
+    #[prost(int64, tag = 2)]
+    pub buffer_id: i64,
+    #[prost(int64, tag = 5)]
+    pub shared_with: i64,
 }

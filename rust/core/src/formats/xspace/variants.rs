@@ -2,6 +2,7 @@
 //!
 //! Both take each event's outermost call.
 
+use super::event::Number;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
@@ -16,6 +17,7 @@ pub struct Variant {
     /// The shape of their outermost call, for events that compile or have [`role::NAMED_BY_CALL`].
     pub call: Option<u32>,
     /// With [`role::IN_GRAPH`], how many events of the shape came before them in their launch.
+    /// With [`role::BY_DEVICE`], their `device_ordinal`.
     pub ordinal: u32,
     /// How many they are.
     pub count: u32,
@@ -74,7 +76,15 @@ fn ordinals(linked: &Linked, outline: &Outline, correlations: &[(i64, u32)]) -> 
     }));
     kernels.sort_unstable();
     let launches = kernels.chunk_by(|a, b| a.0 == b.0);
-    launches.flat_map(|like| like.iter().map(|kernel| kernel.2).zip(0..).skip(1)).collect()
+    let later = launches.flat_map(|like| like.iter().map(|kernel| kernel.2).zip(0..).skip(1));
+    let has_devices = linked.roles.iter().any(|role| role & role::BY_DEVICE != 0);
+    let events = 0..if has_devices { linked.states.len() } else { 0 };
+    let devices = events.filter(|at| linked.role(*at) & role::BY_DEVICE != 0).filter_map(|at| {
+        let plane = &outline.planes[outline.lines[outline.line_of(at)].plane];
+        let numbers = plane.numbers_of(outline.event_at(linked.events.list[at].at));
+        Some((at as u32, numbers.get(Number::Device)? as u32)).filter(|own| own.1 != 0)
+    });
+    later.chain(devices).collect()
 }
 
 /// The variants, and that of each event.
@@ -95,7 +105,8 @@ pub fn assign(
         let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
         let call =
             is_named.then(|| events.list.get(call_of[at] as usize)).flatten().map(|c| c.shape);
-        let ordinal = if role & role::IN_GRAPH != 0 { ordinals.get(&(at as u32)) } else { None };
+        let has_ordinal = role & (role::IN_GRAPH | role::BY_DEVICE) != 0;
+        let ordinal = if has_ordinal { ordinals.get(&(at as u32)) } else { None };
         let slot = match (call, ordinal) {
             (None, None) => &mut plain[shape as usize][scope as usize],
             _ => others.entry((shape, scope, call, ordinal)).or_insert(NONE),

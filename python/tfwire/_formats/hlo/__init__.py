@@ -1,0 +1,1 @@
+"""XLA's compiled programs, which a profile carries: their costs, their memory and their text."""

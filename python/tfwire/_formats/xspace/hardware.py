@@ -1,0 +1,105 @@
+"""What the findings need of ops' costs and of memory. It looks only at what may stand out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from tfwire._formats.hlo.buffers import plan
+from tfwire._formats.hlo.program import Instruction, Program
+from tfwire._formats.meaning.costs import Limits
+from tfwire._formats.meaning.naming import is_dense_math
+from tfwire._formats.xspace.costs import Ops
+from tfwire._formats.xspace.limits import limits
+from tfwire._formats.xspace.programs import Programs
+from tfwire._formats.xspace.steps.plans import Evidence
+from tfwire._schema.profile import PlaneRow
+
+Fact = dict[str, object]
+_LONGEST_OPS = 3
+# No smaller buffer is what fills a device.
+_LARGE_BYTES = 32 << 20
+
+
+def _slack(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
+    for op, time in ops.times.most_common(_LONGEST_OPS):
+        costs = list(ops.costs(op))
+        if costs and time > 0 and (floor := chip.floor(costs[0][1])):
+            runs = sum(evidence.variants[at][4] * cost.runs for at, cost in costs)
+            label, efficiency = evidence.labels[costs[0][0]], runs * floor[0] * 1000 / time
+            told = {"share": time / evidence.work, "efficiency": efficiency, "bound": floor[1]}
+            yield {"function": label.name or label.node_name, "slack": told}
+
+
+def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
+    """Only products that wait for the matrix units would gain by a smaller type."""
+    if not 0 < (peak := chip.flops.get("f32", 0)) < (half := chip.flops.get("f16", 0)):
+        return
+    times = Counter[str]()
+    for op, variants in ops.variants.items():
+        label = evidence.labels[variants[0]]
+        for _, cost in list(ops.costs(op))[:1] if is_dense_math(label.op) else ():
+            if cost.dtype == "f32" and (chip.floor(cost) or (0, ""))[1] == "compute":
+                times[label.name or label.node_name] += ops.times[op]
+    for name, _ in times.most_common(1):
+        told = {"share": times.total() / evidence.work, "factor": half / peak}
+        yield {"function": name, "float32": told}
+
+
+def _one_hots(evidence: Evidence, ops: Ops, module: str, program: Program) -> Iterator[Fact]:
+    """Products with a one-hot matrix, which only pick rows."""
+    products = {
+        op: made
+        for op in ops.variants
+        if op[:2] == (module, program) and (own := program.instruction(op[2]))
+        if (made := _one_hot_operand(program, own))
+    }
+    if products:
+        longest = max(products, key=lambda op: (ops.times[op], op[2]))
+        makers = {(module, program, made.name) for made in products.values()}
+        share = sum(ops.times[op] for op in {*products, *makers}) / evidence.work
+        label, made = evidence.labels[ops.variants[longest][0]], products[longest]
+        told = {"share": share, "shape": made.result.text(), "source": program.place(made)}
+        yield {"function": label.name or label.node_name, "one_hot": told}
+
+
+def _one_hot_operand(program: Program, own: Instruction) -> Instruction | None:
+    if program.heaviest(own)[0].opcode != "dot" and not own.target.startswith("__cublas"):
+        return None
+    with suppress(KeyError):
+        for operand in program.operands(own):
+            # It may have been laid out anew for the product.
+            before = program.operands(operand) if len(operand.operand_ids) == 1 else []
+            for each in (*before, operand):
+                if "one_hot" in each.op_name and each.result.elements == operand.result.elements:
+                    return each
+    return None
+
+
+def _largest_buffer(module: str, program: Program) -> Iterator[Fact]:
+    if (found := plan(module, program, _LARGE_BYTES)) and found.buffers:
+        first = found.buffers[0]
+        if first.group == "temporary" and first.bytes >= _LARGE_BYTES:
+            yield {"function": module, "buffer": first._asdict() | {"peak": found.peak_bytes}}
+
+
+def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) -> Iterator[Fact]:
+    """The chips' limits, how near the longest ops are to them, and what the main module wastes."""
+    chip, ops = limits(planes), Ops(evidence, programs)
+    if chip:
+        yield {"limits": chip._asdict()}
+    if evidence.work <= 0:
+        return
+    if chip:
+        yield from _slack(evidence, ops, chip)
+        yield from _float32(evidence, ops, chip)
+    modules = Counter[tuple[str | None, Program | None]]()
+    for op, time in ops.times.items():
+        modules[op[:2]] += time
+    for (module, program), _ in modules.most_common(1):
+        if module and program:
+            yield from (
+                _one_hots(evidence, ops, module, program) if program.mentions("one_hot") else ()
+            )
+            yield from _largest_buffer(module, program)
