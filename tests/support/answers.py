@@ -31,6 +31,7 @@ def answers(source, **selection):
         "summary": analysis.summary,
         "scopes": lambda *given, **more: analysis.summary(*given, by="scope", **more).top,
         "memory": analysis.memory,
+        "efficiency": analysis.efficiency,
         "path": analysis.critical_path,
         "timeline": _drawn,
     }

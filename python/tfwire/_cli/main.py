@@ -24,7 +24,7 @@ from tfwire._text import WIDTH
 from tfwire._version import VERSION
 
 _BAD_INPUT, _SIGNALLED = 2, 128
-_OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION = 1_000_000
 _MODULES = {
     "info": ("info",),
     "rewriting": ("cat", "convert"),

@@ -20,7 +20,6 @@ from tfwire._dataset.ledger import (
     FORMAT_VERSION,
     PART_NAME,
     STORED_TABLES,
-    VERSION_KEY,
     Entry,
     Head,
     Ledger,
@@ -52,8 +51,8 @@ _Read = Callable[[Sequence[str]], Iterator[Any]]
 
 def stored_columns(table: str, parquet: Any) -> Sequence[str]:
     """Those of a file of version 2 or later."""
-    is_version_2 = (parquet.metadata.metadata or {}).get(VERSION_KEY.encode()) == b"2"
-    return [name for name in KEPT[table] if not (is_version_2 and name in _SINCE_VERSION_3)]
+    lacking = set(_SINCE_VERSION_3).difference(parquet.schema.names)
+    return [name for name in KEPT[table] if name not in lacking]
 
 
 def upgrade(ledger: Ledger) -> None:

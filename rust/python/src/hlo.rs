@@ -40,13 +40,14 @@ fn instruction<'py>(
 
 #[pyfunction]
 pub fn hlo_module(py: Python<'_>, proto: PyBackedBytes) -> PyResult<Option<Bound<'_, PyAny>>> {
-    let Some((module, decoded)) = py.detach(|| hlo::module(Bytes::from_owner(proto))) else {
+    let Some(module) = py.detach(|| hlo::module(Bytes::from_owner(proto))) else {
         return Ok(None);
     };
     let computations = PyDict::new(py);
-    for (computation, own) in module.computations.iter().zip(decoded) {
+    for computation in &module.computations {
         let rows = PyList::empty(py);
-        for (own, whole) in own.into_iter().zip(&computation.instructions) {
+        for whole in &computation.instructions {
+            let Some(own) = hlo::instruction(whole) else { return Ok(None) };
             rows.append(instruction(py, own, whole)?)?;
         }
         computations

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 
 from tfwire._formats.hlo.products import attention_flops, product_flops, result_of
-from tfwire._formats.hlo.program import LOW_ID, Instruction, Program
+from tfwire._formats.hlo.program import FREE, LOW_ID, Instruction, Program
 from tfwire._formats.meaning.costs import Cost
 from tfwire._schema.wire import WireError
 
@@ -19,14 +19,14 @@ _ARITHMETIC = frozenset(
     remainder round-nearest-afz round-nearest-even rsqrt select shift-left shift-right-arithmetic
     shift-right-logical sign sine sinh sqrt subtract tan tanh xor""".split()  # noqa: SIM905
 )
-_FREE = frozenset(("parameter", "constant", "bitcast", "tuple", "get-tuple-element", "after-all"))
 _SLICES = frozenset(("slice", "dynamic-slice", "gather"))
 # The place of the operand that each writes into its first, in place.
 _UPDATES = {"dynamic-update-slice": 1, "scatter": -1}
 _MOVES = frozenset(
     """bitcast-convert broadcast concatenate copy dynamic-update-slice iota pad partition-id
     replica-id reshape reverse transpose""".split()  # noqa: SIM905
-).union(_FREE, _SLICES)
+).union(FREE, _SLICES)
+_PLAIN = _ARITHMETIC | _MOVES
 _COLLECTIVES = (
     *("all-reduce", "all-gather", "all-to-all", "ragged-all-to-all", "reduce-scatter"),
     *("collective-permute", "collective-broadcast"),
@@ -83,21 +83,29 @@ class Costs:
         shapes = " x ".join(each.result.text() for each in operands) if sort == "product" else None
         return Cost(flops, sort=sort, dtype=operands[0].result.type, shapes=shapes)
 
-    def _work(self, body: Iterable[Instruction]) -> Cost:
-        """Of some instructions, and of all that are fused into them."""
-        products, others, pending, seen = list[Cost](), list[int | None](), list(body), set[int]()
-        for own in pending:
-            if own.opcode == "fusion" and own.called[0] not in seen:
+    def _repeats(self, own: Instruction) -> int:
+        """Raises unless it is known how often the first computation that it calls runs."""
+        if own.opcode == "conditional":
+            raise ValueError
+        if own.opcode != "while":
+            return 1
+        return int(json.loads(self._program.config(own))["known_trip_count"]["n"])
+
+    def _work(self, first: Instruction) -> Cost:
+        """Of an instruction, and of all that it runs."""
+        products, others = list[Cost](), list[int | None]()
+        pending, seen = [(first, 1)], set[int]()
+        for own, times in pending:
+            if own.opcode == "fusion" or own.is_control_flow:
+                if own.called[0] in seen:
+                    raise ValueError
                 seen.add(own.called[0])
-                pending += self._program.body(own.called[0])
-            elif (
-                own.opcode in _ARITHMETIC
-                or own.opcode in _MOVES
-                or not (found := self._product(own))
-            ):
-                others.append(self._flops(own))
+                repeats = times * self._repeats(own)
+                pending += ((each, repeats) for each in self._program.body(own.called[0]))
+            elif own.opcode in _PLAIN or not (found := self._product(own)):
+                others.append((flops := self._flops(own)) and flops * times)
             else:
-                products.append(found)
+                products.append(found._replace(flops=(found.flops or 0) * times))
         if not products:
             return Cost(_total(others))
         largest = max(products, key=lambda each: each.flops or 0)
@@ -128,7 +136,7 @@ class Costs:
         return _total(map(self._written, operands)) if operands else own.result.size
 
     def _bytes(self, own: Instruction, is_product: bool) -> int | None:
-        if own.opcode in _FREE:
+        if own.opcode in FREE:
             return 0
         if own.opcode == "fusion":
             body = self._program.body(own.called[0])
@@ -160,11 +168,8 @@ class Costs:
             own = self._program.root(own.called[0])
         if own.opcode.removesuffix("-start") in _COLLECTIVES:
             return self._collective(own)
-        if own.opcode == "call":
-            body = [each for each in self._program.body(own.called[0]) if each.opcode not in _FREE]
-            return self._work(body)._replace(bytes=self._bytes(own, is_product=False))
-        found = self._work([own])
-        if own.is_control_flow or (own.opcode == "custom-call" and not found.sort):
+        found = self._work(own)
+        if own.opcode == "custom-call" and not found.sort:
             return self._stated(own)
         return found._replace(bytes=self._bytes(own, found.sort == "product"))
 

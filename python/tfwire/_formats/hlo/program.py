@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
+from tfwire._backend import primitives
 from tfwire._formats.hlo.arrays import Array, array_of
 from tfwire._patterns import lazily
 from tfwire._schema.fields import Fields
@@ -17,13 +18,15 @@ _CONTROL_FLOW = frozenset(("while", "conditional", "call"))
 _DIFFERING = lazily(r"(?:partition|replica)-id|all-|collective-|reduce-scatter|infeed|recv|rng\Z")
 # Newer ids have their computation's in the high half, which a reference may leave out.
 LOW_ID = 0xFFFFFFFF
+# These neither compute nor move anything.
+FREE = frozenset(("parameter", "constant", "bitcast", "tuple", "get-tuple-element"))
 # In a fusion, the instruction that is first here takes the most time.
 _HEAVY = (
     *("all-reduce", "all-gather", "reduce-scatter", "convolution", "dot", "ragged-dot"),
     *("custom-call", "sort", "scatter", "select-and-scatter", "reduce-window", "gather", "reduce"),
 )
 _WEIGHTS = {opcode: len(_HEAVY) - place for place, opcode in enumerate(_HEAVY)} | dict.fromkeys(
-    ("parameter", "constant", "bitcast", "tuple", "get-tuple-element"), -1
+    FREE, -1
 )
 
 
@@ -62,9 +65,17 @@ class Instruction(NamedTuple):
         return Fields(self.encoded)
 
     @property
+    def is_free(self) -> bool:
+        return self.opcode in FREE
+
+    @property
     def is_control_flow(self) -> bool:
         """Whether it runs the instructions of other computations."""
         return self.opcode in _CONTROL_FLOW
+
+
+# `_make` takes several times as long.
+_made = partial(tuple.__new__, Instruction)
 
 
 class Program:
@@ -79,6 +90,11 @@ class Program:
         self._user_sources: dict[int, Source | None] = {}
         self._bodies: dict[int, dict[int, Instruction]] = {}
         self.proto, self.size = proto, len(self._rows)
+
+    @classmethod
+    def decoded(cls, proto: bytes) -> Program | None:
+        """From an HloProto. None if that is damaged, or has no computation."""
+        return cls(hlo, proto) if (hlo := primitives.hlo_module(proto)) and hlo[0] else None
 
     def instruction(self, name: str) -> Instruction | None:
         """The instruction of this name."""
@@ -99,7 +115,7 @@ class Program:
     def _body(self, computation: int) -> dict[int, Instruction]:
         if (found := self._bodies.get(computation)) is None:
             rows = self._computations.get(computation, ())
-            found = self._bodies[computation] = {r[8] & LOW_ID: Instruction._make(r) for r in rows}
+            found = self._bodies[computation] = {r[8] & LOW_ID: _made(r) for r in rows}
         return found
 
     def body(self, computation: int) -> list[Instruction]:

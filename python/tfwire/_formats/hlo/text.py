@@ -7,7 +7,6 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 
-from tfwire._backend import primitives
 from tfwire._errors import Error
 from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._schema.wire import MAX_MESSAGE_BYTES, WireError
@@ -60,6 +59,6 @@ def unpacked(column: str) -> Iterator[tuple[str, Program | None]]:
     try:
         for name, text in json.loads(column):
             proto = zlib.decompressobj().decompress(base64.b64decode(text), MAX_MESSAGE_BYTES)
-            yield str(name), Program(hlo, proto) if (hlo := primitives.hlo_module(proto)) else None
+            yield str(name), Program.decoded(proto)
     except (ValueError, TypeError, zlib.error, RecursionError):
         raise Error("the HLO that a dataset keeps is damaged") from None

@@ -42,6 +42,8 @@ class Cost(NamedTuple):
     # The type of a product's operands, and their shapes.
     dtype: str | None = None
     shapes: str | None = None
+    # Tells apart the modules of one name, as when a function was compiled again.
+    compilation: int = 0
     # How many of the bytes are of the main memory, where that is stated.
     main_bytes: int | None = None
     # How many devices a collective joins, and which of a CPU's this row is of.
@@ -56,7 +58,7 @@ class Cost(NamedTuple):
     @classmethod
     def decoded(cls, text: str) -> Cost:
         number, word = (int, _NONE), (str, _NONE)
-        kinds = number, number, word, word, word, number, number, number, (int, float)
+        kinds = number, number, word, word, word, int, number, number, number, (int, float)
         try:
             return cls._make(_checked(json.loads(text), kinds))
         except (ValueError, RecursionError):

@@ -21,7 +21,7 @@ from tfwire._schema.wire import WireError
 
 # An op: its module's name and HLO, and its own name.
 Op = tuple[str | None, Program | None, str]
-_MAIN_MEMORY = 1
+_UNKNOWN, _MAIN_MEMORY = Cost(), 1
 # A kernel that ran this many times as often as another comes several times in a run.
 _SEVERAL = 1.5
 
@@ -67,6 +67,12 @@ class Ops:
             if label.hlo_op and shape.role & role.WORK and label.kind != "host" and is_known:
                 self.variants[op := (*programs.of(shape), label.hlo_op)].append(at)
                 self.times[op] += variant[5]
+        self._modules = list(dict.fromkeys(op[:2] for op in self.variants))
+        # Each module's place among those of its name.
+        self._places, counts = dict[object, int](), Counter[str | None]()
+        for module in self._modules:
+            self._places[module] = counts[module[0]]
+            counts[module[0]] += 1
         self._runs = cache(self._computation_runs)
 
     def _count(self, op: Op) -> int:
@@ -104,7 +110,7 @@ class Ops:
         (_, program, name), evidence = op, self._evidence
         own = program.instruction(name) if program else None
         known = self._costs(program).of(own) if program and own else Cost()
-        shares = self._shares(op, own)
+        shares, place = self._shares(op, own), self._places[op[:2]]
         for at in self.variants[op]:
             shape, label = evidence.shapes[evidence.variants[at][0]], evidence.labels[at]
             if self._is_control(op, own, label):
@@ -115,15 +121,15 @@ class Ops:
                 cost = cost._replace(device=evidence.variants[at][3])
             if (share := shares.get(label.node_name, 0)) != 1:
                 cost = cost._replace(runs=share)
-            if own or any(each is not None for each in cost[:-1]) or share != 1:
-                yield at, cost
+            if own or cost != _UNKNOWN:
+                yield at, cost._replace(compilation=place) if place else cost
 
     def plans(self) -> list[Plan]:
         """Those of the modules that ran."""
-        modules = dict.fromkeys((module, program) for module, program, _ in self.variants if module)
         return [
             (program and plan(module, program)) or Plan(module, None, [], [])
-            for module, program in modules
+            for module, program in self._modules
+            if module
         ]
 
 

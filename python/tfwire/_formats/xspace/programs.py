@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tfwire._backend import primitives
 from tfwire._formats.hlo.program import Program
 from tfwire._formats.xspace.shapes import Shape
 from tfwire._patterns import lazily
@@ -58,8 +57,7 @@ class Programs:
 
     def _at(self, place: tuple[int, int]) -> Program | None:
         if place not in self._decoded:
-            hlo = primitives.hlo_module(proto := self._profile.hlo(*place))
-            self._decoded[place] = Program(hlo, proto) if hlo else None
+            self._decoded[place] = Program.decoded(self._profile.hlo(*place))
         return self._decoded[place]
 
     def protos(self) -> Iterator[tuple[str, bytes]]:

@@ -31,7 +31,7 @@ def _matches(program: Program, module: str, text: str) -> Iterator[tuple[int, In
     for own in program:
         if own.name == text.lstrip("%"):
             yield 0, own
-        elif program.home_of(own) not in fused:
+        elif not own.is_free and program.home_of(own) not in fused:
             origin = program.heaviest(own)[1].op_name
             if (
                 is_module

@@ -62,6 +62,12 @@ class Group:
         self._floor = sum(self._floors.values())
         self.gain = max(self.time - self._floor, 0)
 
+    def order(self) -> tuple[object, ...]:
+        """Ids depend on threads' timing, so names break a tie."""
+        label, cost = self._own[0][:2]
+        names = self._name or label.hlo_op or label.name, self._name or label.module or ""
+        return -round(self.gain), *names, 0 if self._name else cost.compilation
+
     def entry(self) -> OpEfficiency:
         own, seconds = self._own, self.time / 1e9
         label, cost, _, _ = max(own, key=lambda each: (each.time, each.label.node_name))
@@ -94,16 +100,13 @@ class Group:
 def ranked(
     found: Iterable[Work], name_of: Callable[[Label], str] | None, limits: Limits, top: int
 ) -> list[OpEfficiency]:
-    """Without `name_of`, each op stands alone. One compiled for other shapes is another op."""
+    """Without `name_of`, each op stands alone. One that was compiled again is another op."""
     members = defaultdict[Any, list[Work]](list)
     for work in found:
         label = work.label
         key = (
-            name_of(label) if name_of else (label.module, label.hlo_op or label.name, work.cost[:5])
+            name_of(label) if name_of else (label.module, label.hlo_op or label.name, work.cost[:6])
         )
         members[key].append(work)
     groups = [Group(key if name_of else None, own, limits) for key, own in members.items()]
-    least = min(heapq.nlargest(top, (each.gain for each in groups)), default=1 << 64)
-    entries = [(round(each.gain), each.entry()) for each in groups if each.gain >= least]
-    entries.sort(key=lambda own: (-own[0], own[1].name, own[1].hlo_op or "", own[1].module or ""))
-    return [entry for _, entry in entries[:top]]
+    return [each.entry() for each in heapq.nsmallest(top, groups, Group.order)]

@@ -37,7 +37,8 @@ def overall(result: Efficiency) -> str:
     if result.attention_flops:
         text += f", and attention kernels {scaled(result.attention_flops, 'FLOP')}"
     if result.utilization is None:
-        text += ". The chip's peak is unknown: --peak-flops and --peak-bandwidth set it."
+        text += ". The chip's limits are unknown. tfwire efficiency takes them as --peak-flops and "
+        text += "--peak-bandwidth."
     else:
         peak = scaled(result.peak_flops, "FLOP/s")
         text += f". The steps reach {percent(result.utilization)} of the chip's peak, {peak}."

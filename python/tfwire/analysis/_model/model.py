@@ -254,7 +254,7 @@ class Model:
         return Totals.of(self._busy.totals())
 
     def plans(self) -> list[Plan]:
-        """The largest first. Of those with one name and one peak, as on several hosts, one is kept."""
+        """The largest first. Like ones, as of several hosts, count once."""
         found = (plan for text in self.programs["plans"] for plan in decoded_plans(text))
         ordered = sorted(found, key=lambda plan: (-(plan.peak_bytes or 0), plan.module))
         firsts: dict[object, Plan] = {}

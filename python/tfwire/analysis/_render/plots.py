@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from math import ceil, floor, log10, sqrt
+from math import ceil, dist, floor, log10, sqrt
 from typing import NamedTuple
 
 from tfwire._display import scaled
 from tfwire.analysis._efficiency.results import Efficiency, OpEfficiency
 
 Point = tuple[float, float]
+# A tiny op would only stretch the axes. Dots that are this near share a label.
+_SLIGHT, _NEAR = 0.003, 0.04
 _NAMED_DOTS, _LARGEST_RADIUS, _SMALLEST_RADIUS = 5, 11, 2.5
 
 
@@ -31,13 +33,13 @@ class _Axis(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """An op. `number` is its line in the table under the plot, if it is among the first."""
+    """An op. `numbers` are the lines, in the table below, of the first few that lie about here."""
 
     x: float
     y: float
     radius: float
     op: OpEfficiency
-    number: int | None
+    numbers: list[int]
 
 
 class Roofline(NamedTuple):
@@ -51,10 +53,11 @@ class Roofline(NamedTuple):
 
 def roofline(found: Efficiency) -> Roofline | None:
     """None if no op is known to compute and to move anything."""
+    whole = sum(op.time_ns for op in found.ops)
     points = [
         (number, op, op.flops / op.bytes, op.flops_per_s)
         for number, op in enumerate(found.ops, 1)
-        if op.flops and op.bytes and op.flops_per_s
+        if op.flops and op.bytes and op.flops_per_s and op.time_ns >= _SLIGHT * whole
     ]
     if not points:
         return None
@@ -68,16 +71,21 @@ def roofline(found: Efficiency) -> Roofline | None:
             *(x.place(intensity), y.place(rate)),
             max(_LARGEST_RADIUS * sqrt(op.time_ns / longest), _SMALLEST_RADIUS),
             op,
-            number if number <= _NAMED_DOTS else None,
+            [],
         )
-        for number, op, intensity, rate in reversed(points)
+        for _, op, intensity, rate in points
     ]
+    for (number, *_), dot in zip(points[:_NAMED_DOTS], dots, strict=False):
+        first = next(
+            own for own in dots if own is dot or (own.numbers and dist(own[:2], dot[:2]) < _NEAR)
+        )
+        first.numbers.append(number)
     roof = []
     for intensity, rate in ridge:
-        first = max(10.0**x.low, intensity * 10.0**y.low / rate)
-        ends = (first, rate * first / intensity), (intensity, rate), (10.0**x.high, rate)
+        left = max(10.0**x.low, intensity * 10.0**y.low / rate)
+        ends = (left, rate * left / intensity), (intensity, rate), (10.0**x.high, rate)
         roof = [(x.place(across), y.place(up)) for across, up in ends]
-    return Roofline(dots, roof, x.ticks(), y.ticks())
+    return Roofline(dots[::-1], roof, x.ticks(), y.ticks())
 
 
 def outline(levels: list[int]) -> list[Point]:

@@ -27,9 +27,18 @@ fn check_tables(outline: &Outline, rows: &Rows, events: usize) {
     }
 }
 
+/// Any bytes may be an HloProto.
+fn program(proto: &Bytes) {
+    hlo::assignment(proto.clone());
+    for computation in hlo::module(proto.clone()).into_iter().flat_map(|own| own.computations) {
+        computation.instructions.iter().for_each(|own| _ = hlo::instruction(own));
+    }
+}
+
 /// Its planes are read exactly when they are valid, and then give a row for each event, whatever
 /// roles, causes and steps the caller chooses. Those are drawn from the bytes.
 pub fn profile(data: &[u8]) {
+    program(&Bytes::copy_from_slice(data));
     let fields = Span::new(data).fields(0).flatten();
     let planes = Vec::from_iter(
         fields.filter(|f| f.number == 1 && f.wire_type == WireType::LengthDelimited),
@@ -52,11 +61,7 @@ pub fn profile(data: &[u8]) {
         return assert!(!is_valid);
     };
     assert!(is_valid);
-    outline
-        .planes
-        .iter()
-        .flat_map(|plane| &plane.programs)
-        .for_each(|each| _ = (hlo::module(each.1.clone()), hlo::assignment(each.1.clone())));
+    outline.planes.iter().flat_map(|plane| &plane.programs).for_each(|each| program(&each.1));
 
     let all = Vec::from_iter(0..shapes.len() as u32);
     let count = outline.lines.last().map_or(0, |line| line.events.end);

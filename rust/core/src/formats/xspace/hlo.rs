@@ -7,13 +7,14 @@
 use prost::Message;
 use prost::bytes::Bytes;
 
-/// The module in an HloProto, and each computation's instructions. `None` if it does not parse.
-pub fn module(proto: Bytes) -> Option<(Module, Vec<Vec<Instruction>>)> {
-    let module = WithModule::decode(proto).ok()?.module;
-    let decoded = module.computations.iter().map(|computation| {
-        computation.instructions.iter().map(|own| Instruction::decode(own.clone()).ok()).collect()
-    });
-    decoded.collect::<Option<_>>().map(|instructions| (module, instructions))
+/// The module in an HloProto. `None` if it does not parse.
+pub fn module(proto: Bytes) -> Option<Module> {
+    Some(WithModule::decode(proto).ok()?.module)
+}
+
+/// One of a computation's. They are many, so the caller takes them one at a time.
+pub fn instruction(encoded: &Bytes) -> Option<Instruction> {
+    Instruction::decode(encoded.clone()).ok()
 }
 
 /// Where the compiler put each value of that module. `None` if that does not parse.
