@@ -15,7 +15,7 @@ from tfwire._dataset.state import State, about_strays, load
 from tfwire._dataset.store import Store
 from tfwire._errors import ChecksumError, DecodeError
 from tfwire._formats.recognition import store_of
-from tfwire._schema.columns import KEPT, Request
+from tfwire._schema.columns import TABLES, Request
 from tfwire._sources.kinds import Dataset
 
 
@@ -49,7 +49,7 @@ def _part_damage(store: Store, ledger: Ledger, part: Part) -> Iterator[Damage]:
     # With no checksums of whole files, only decoding them can tell.
     for table in STORED_TABLES:
         for window in parts.windows(parts.locate(ledger, [part])):
-            found = Reading(store).rows(window, table, list(KEPT[table]))
+            found = Reading(store).rows(window, table, list(TABLES[table]))
             yield from (batch for _, batch in found if isinstance(batch, Damage))
 
 

@@ -30,13 +30,13 @@ from tfwire._dataset.ledger import (
 from tfwire._dataset.store import Store
 from tfwire._extras import require
 from tfwire._formats import clock
-from tfwire._schema.columns import KEPT, arrow_schema
+from tfwire._schema.columns import TABLES, arrow_schema
 from tfwire._sources.patterns import run_of
 from tfwire._sources.places import local_path
 from tfwire._sources.urls import without_secrets
 
 _VERSION_1 = {
-    table: KEPT[table][: KEPT[table].index("run")]
+    table: TABLES[table][: TABLES[table].index("run")]
     for table in ("nodes", "outputs", "memory", "allocations")
 }
 _SINCE_VERSION_3 = ("address", "occurrences", "notes", "calls", "cost", "plans", "hlo")
@@ -52,7 +52,7 @@ _Read = Callable[[Sequence[str]], Iterator[Any]]
 def stored_columns(table: str, parquet: Any) -> Sequence[str]:
     """Those of a file of version 2 or later."""
     lacking = set(_SINCE_VERSION_3).difference(parquet.schema.names)
-    return [name for name in KEPT[table] if name not in lacking]
+    return [name for name in TABLES[table] if name not in lacking]
 
 
 def upgrade(ledger: Ledger) -> None:
@@ -149,7 +149,7 @@ def _derived_steps(read: _Read, run: str) -> dict[str, list[Any]]:
                 yield label, starts[first:end], durations[first:end], are_ops[first:end]
                 first = end
 
-    steps: dict[str, list[Any]] = {name: [] for name in KEPT["steps"]}
+    steps: dict[str, list[Any]] = {name: [] for name in TABLES["steps"]}
     for _, pieces in groupby(runs(), lambda piece: piece[0]["record"]):
         (label, starts, durations, are_ops), *others = pieces
         for _, more_starts, more_durations, more_ops in others:

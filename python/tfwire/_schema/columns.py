@@ -14,7 +14,7 @@ TABLES: dict[str, tuple[str, ...]] = {
         *("start_ns", "duration_ns", "compute_ns", "scheduled_ns", "thread_id"),
         *("output_bytes", "allocated_bytes", "temp_bytes", "persistent_bytes", "transfer_bytes"),
         *("run", "line", "self_ns", "category", "module", "hlo_op", "source_file", "source_line"),
-        *("flops", "bytes_accessed", "correlation_id", "occurrences"),
+        *("flops", "bytes_accessed", "correlation_id", "occurrences", "cost"),
     ),
     "outputs": (
         *(*_SHARED, "slot", "dtype", "shape"),
@@ -27,15 +27,13 @@ TABLES: dict[str, tuple[str, ...]] = {
     "allocations": (*_SHARED, "allocator", "time_ns", "bytes", "run", "address"),
     "steps": (
         *("source", "record", "step", "tag", "run"),
-        *("wall_time", "start_ns", "wall_ns", "rows", "rule", "notes", "calls"),
+        *("wall_time", "start_ns", "wall_ns", "rows", "rule", "notes", "calls", "plans", "hlo"),
     ),
     "stats": (*_SHARED, "key", "int_value", "float_value", "text_value", "run"),
 }
-# Columns for the analyses alone: an op's inputs, with ", " between them, the label of any other
-# row, and what the HLO says.
-INTERNAL_COLUMNS = ("inputs", "details", "cost", "plans", "hlo")
-# A dataset keeps some of those. `_formats.meaning.costs` describes them.
-KEPT = TABLES | {"nodes": (*TABLES["nodes"], "cost"), "steps": (*TABLES["steps"], "plans", "hlo")}
+# Columns of `nodes` for the analyses alone: an op's inputs, with ", " between them, and the label
+# of any other row.
+INTERNAL_COLUMNS = ("inputs", "details")
 TEXT_COLUMNS = frozenset(
     (
         *("source", "tag", "run", "device", "node_name", "timeline_label", "name", "op", "kind"),

@@ -14,8 +14,8 @@ from typing import Literal, NamedTuple
 # Of its line, a label keeps only whether it has one.
 LABEL = (
     *("node_name", "name", "op", "kind", "category", "module", "hlo_op"),
-    *("source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "line"),
-    "cost",
+    *("source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "cost"),
+    "line",
 )
 TRACK = ("device", "line", "thread_id")
 # A dispatch is an op that only launches GPU work.

@@ -24,7 +24,7 @@ _PLANNED = (
     "A planned peak is what the compiler set aside for one call on one device. An allocator's "
     "measured peak also has every other live array, and what is lost to alignment."
 )
-_UNMEASURED = "This profile has no measured one."
+_UNMEASURED = "This profile has no memory events, so that one was not measured."
 _NO_PEAK = (
     " The nodes allocated {} ({:,} bytes) in all. That is no peak: it ignores what was freed."
 )

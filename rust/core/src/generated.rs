@@ -131,6 +131,7 @@ pub enum Column {
     BytesAccessed,
     CorrelationId,
     Occurrences,
+    Cost,
     Slot,
     Dtype,
     Shape,
@@ -149,15 +150,14 @@ pub enum Column {
     Rule,
     Notes,
     Calls,
+    Plans,
+    Hlo,
     Key,
     IntValue,
     FloatValue,
     TextValue,
     Inputs,
     Details,
-    Cost,
-    Plans,
-    Hlo,
 }
 
 impl Column {
@@ -196,6 +196,7 @@ impl Column {
         Self::BytesAccessed,
         Self::CorrelationId,
         Self::Occurrences,
+        Self::Cost,
         Self::Slot,
         Self::Dtype,
         Self::Shape,
@@ -214,15 +215,14 @@ impl Column {
         Self::Rule,
         Self::Notes,
         Self::Calls,
+        Self::Plans,
+        Self::Hlo,
         Self::Key,
         Self::IntValue,
         Self::FloatValue,
         Self::TextValue,
         Self::Inputs,
         Self::Details,
-        Self::Cost,
-        Self::Plans,
-        Self::Hlo,
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -261,6 +261,7 @@ impl Column {
             "bytes_accessed" => Some(Self::BytesAccessed),
             "correlation_id" => Some(Self::CorrelationId),
             "occurrences" => Some(Self::Occurrences),
+            "cost" => Some(Self::Cost),
             "slot" => Some(Self::Slot),
             "dtype" => Some(Self::Dtype),
             "shape" => Some(Self::Shape),
@@ -279,15 +280,14 @@ impl Column {
             "rule" => Some(Self::Rule),
             "notes" => Some(Self::Notes),
             "calls" => Some(Self::Calls),
+            "plans" => Some(Self::Plans),
+            "hlo" => Some(Self::Hlo),
             "key" => Some(Self::Key),
             "int_value" => Some(Self::IntValue),
             "float_value" => Some(Self::FloatValue),
             "text_value" => Some(Self::TextValue),
             "inputs" => Some(Self::Inputs),
             "details" => Some(Self::Details),
-            "cost" => Some(Self::Cost),
-            "plans" => Some(Self::Plans),
-            "hlo" => Some(Self::Hlo),
             _ => None,
         }
     }
@@ -328,6 +328,7 @@ impl Column {
             Self::BytesAccessed => "bytes_accessed",
             Self::CorrelationId => "correlation_id",
             Self::Occurrences => "occurrences",
+            Self::Cost => "cost",
             Self::Slot => "slot",
             Self::Dtype => "dtype",
             Self::Shape => "shape",
@@ -346,15 +347,14 @@ impl Column {
             Self::Rule => "rule",
             Self::Notes => "notes",
             Self::Calls => "calls",
+            Self::Plans => "plans",
+            Self::Hlo => "hlo",
             Self::Key => "key",
             Self::IntValue => "int_value",
             Self::FloatValue => "float_value",
             Self::TextValue => "text_value",
             Self::Inputs => "inputs",
             Self::Details => "details",
-            Self::Cost => "cost",
-            Self::Plans => "plans",
-            Self::Hlo => "hlo",
         }
     }
 }
@@ -470,10 +470,10 @@ pub mod label {
     pub const OCCURRENCES: usize = 10;
     pub const INPUTS: usize = 11;
     pub const DETAILS: usize = 12;
-    pub const LINE: usize = 13;
-    pub const COST: usize = 14;
+    pub const COST: usize = 13;
+    pub const LINE: usize = 14;
     pub const FIELDS: usize = 15;
-    pub const NAMES: [&str; FIELDS] = ["node_name", "name", "op", "kind", "category", "module", "hlo_op", "source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "line", "cost"];
+    pub const NAMES: [&str; FIELDS] = ["node_name", "name", "op", "kind", "category", "module", "hlo_op", "source_file", "source_line", "duplicate", "occurrences", "inputs", "details", "cost", "line"];
 }
 
 pub mod track {

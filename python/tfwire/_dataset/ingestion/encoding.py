@@ -18,7 +18,7 @@ from tfwire._dataset.ledger import (
     pending_path,
 )
 from tfwire._dataset.store import Store
-from tfwire._schema.columns import KEPT, typed
+from tfwire._schema.columns import TABLES, typed
 
 # Smaller batches are gathered first, since each handing over takes the GIL.
 _HANDED_BYTES = 1 << 20
@@ -71,7 +71,7 @@ class PartWriter:
         self, store: Store, lanes: Lanes, encoder: Any = primitives.ParquetEncoder
     ) -> None:
         self._store, self._lanes, self._token = store, lanes, secrets.token_hex(8)
-        self._encoders = {table: encoder(table, typed(KEPT[table])) for table in STORED_TABLES}
+        self._encoders = {table: encoder(table, typed(TABLES[table])) for table in STORED_TABLES}
         self._batches: dict[str, list[Any]] = {table: [] for table in STORED_TABLES}
         self._bytes = dict.fromkeys(STORED_TABLES, 0)
         self._saved: dict[str, Future[tuple[int, int]]] = {}

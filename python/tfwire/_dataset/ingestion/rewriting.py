@@ -23,7 +23,7 @@ from tfwire._dataset.parts import Located, Window, windows
 from tfwire._dataset.reading import Reading, joined
 from tfwire._dataset.store import Store
 from tfwire._extras import require
-from tfwire._schema.columns import KEPT
+from tfwire._schema.columns import TABLES
 
 # Damaged files are kept here for as long as any rows are lost.
 DAMAGED = "_damaged"
@@ -133,7 +133,7 @@ def rewrite(
     reading = Reading(store)
 
     def counted(window: Window, table: str) -> Iterator[Any]:
-        for each, batch in reading.rows(window, table, list(KEPT[table])):
+        for each, batch in reading.rows(window, table, list(TABLES[table])):
             segment = segments[key := each.segment[:2]]
             if not isinstance(batch, Damage):
                 if batch := _kept_rows(batch, each.entry, without.get(each.entry.number, ())):

@@ -12,7 +12,7 @@ from tfwire._dataset.ledger import STORED_TABLES, Entry, Head, Mark, Part, Segme
 from tfwire._dataset.store import Store
 from tfwire._engine.batches import tabulate
 from tfwire._formats.opening.copies import without_records
-from tfwire._schema.columns import KEPT
+from tfwire._schema.columns import TABLES
 
 # A part ends at about this many bytes of records, or rows, or sources. An analysis and a Dask
 # partition each hold one part.
@@ -21,7 +21,7 @@ _PART_ROWS = 1 << 19
 _PART_SOURCES = 4096
 # Enough to tell real traces apart, since each holds its times.
 _HEAD_BYTES = 64 << 10
-_SELECTIONS = {table: list(KEPT[table]) for table in STORED_TABLES}
+_SELECTIONS = {table: list(TABLES[table]) for table in STORED_TABLES}
 
 
 class Unfinished(Exception):

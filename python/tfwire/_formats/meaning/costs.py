@@ -53,16 +53,21 @@ class Cost(NamedTuple):
     runs: float = 1
 
     def encoded(self) -> str:
-        return _COMPACT(self)
+        """An object, without the fields that have their defaults."""
+        fields = zip(self._fields, self, _NOTHING, strict=True)
+        return _COMPACT({name: value for name, value, default in fields if value != default})
 
     @classmethod
     def decoded(cls, text: str) -> Cost:
         number, word = (int, _NONE), (str, _NONE)
         kinds = number, number, word, word, word, int, number, number, number, (int, float)
         try:
-            return cls._make(_checked(json.loads(text), kinds))
-        except (ValueError, RecursionError):
+            return cls._make(_checked([*cls(**json.loads(text))], kinds))
+        except (ValueError, TypeError, RecursionError):
             raise _damaged(text) from None
+
+
+_NOTHING = Cost()
 
 
 class Limits(NamedTuple):

@@ -19,14 +19,14 @@ from tfwire._formats import clock
 from tfwire._formats.meaning.habits import habits
 from tfwire._formats.steps import Step
 from tfwire._formats.units import Batch
-from tfwire._schema.columns import KEPT, NULL, TEXT_COLUMNS, Request
+from tfwire._schema.columns import NULL, TABLES, TEXT_COLUMNS, Request
 from tfwire._schema.records import PROFILE_MARK
 from tfwire._schema.rows import KINDS
 
 STEP_COLUMNS = ("step", "tag", "start_ns", "wall_ns", "rule", "notes", "calls", "plans")
 _BATCH_ROWS = 1 << 14
 _Row = dict[str, Any]
-_NOTED = frozenset(name for table in ("nodes", "memory", "allocations") for name in KEPT[table])
+_NOTED = frozenset(name for table in ("nodes", "memory", "allocations") for name in TABLES[table])
 
 
 class BadNote(ValueError):
