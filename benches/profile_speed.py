@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 RIVAL = "xprof-rs's overview"
 COMMANDS = {
     "summary": ["summary", "--json"],
+    "efficiency": ["efficiency", "--json"],
     "memory": ["memory", "--json"],
     "critical-path": ["critical-path", "--json"],
     "report": ["report", "-o", "report.html"],

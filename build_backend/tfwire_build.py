@@ -15,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-_MATURIN, _HATCHLING = "maturin>=1.9,<2", "hatchling>=1.27"
+_MATURIN, _HATCHLING = "maturin>=1.9.4,<2", "hatchling>=1.27"
 
 
 def _version(text: str) -> tuple[int, ...]:

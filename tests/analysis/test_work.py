@@ -36,8 +36,66 @@ def test_an_op_that_is_slow_by_nature_is_told_over_all_layers(op):
         return steps(("step", [*products(780), (f"a/{op}", 120), (f"b/{op}", 80)]))
 
     (found,) = analysis.summary(run(op)).findings
-    assert (found.name, found.time_ns) == (f"a/{op}", 200 * US) and "other layers" in found.text
+    assert (found.name, found.time_ns) == (f"a/{op}", 200 * US) and "its like" in found.text
     assert analysis.summary(run("add")).findings == []
+
+
+def test_the_parts_of_a_factorization_add_up():
+    ops = [*products(800), ("geqrf", 95), ("householder_product", 85)]
+    (found,) = analysis.summary(steps(("step", ops))).findings
+    assert (found.name, found.time_ns) == ("geqrf", 180 * US)
+
+
+def test_the_heaviest_op_has_only_the_time_of_its_line():
+    def fill(run):
+        for at, line in enumerate([7, 7, 8, 9, 10]):
+            facts = {"hlo_module": "jit_step", "hlo_op": f"dot.{at}", "source": f"model.py:{line}"}
+            run.kernel("gemm", 20 + at * 196, 196, tf_op="jit(step)/dot_general:", **facts)
+
+    assert "(model.py:7), with 40% of the work" in analysis.summary(Gpus(fill).made.data).outlook
+
+
+def test_eager_ops_with_no_frames_are_known_by_what_they_write():
+    def fill(run):
+        run.layers(700, 300)
+        for at, op in enumerate(["Cast", "Sub", "Mul", "Pack"] * 5 + ["WriteSummary"]):
+            run.host("EagerExecute", 10 + at * 32, 31, eager_op=op)
+
+    (found,) = analysis.summary(Gpus(fill).made.data).findings
+    assert "among them `WriteSummary`" in found.text and "less often" in found.advice
+
+
+@pytest.mark.parametrize("name", [BACKWARD, "dense{}/dot_general"])
+def test_a_function_between_steps_is_an_evaluation_only_beside_training(name):
+    def fill(run):
+        ops = [("step", name)] + [("holdout", "dense{}/dot_general")] * (run.step % 3 == 1)
+        for index, (function, scope) in enumerate(ops):
+            run.host(f"PjitFunction({function})", 1000 * index + 1, 3)
+            for at in range(4):
+                facts = {"hlo_module": f"jit_{function}", "hlo_op": f"op.{at}"}
+                facts["tf_op"] = f"jit({function})/{scope.format(at)}:"
+                start = 1000 * index + 20 + 245 * at
+                run.kernel("k", start, 245, launch=(1000 * index + 2, 1), **facts)
+
+    run = Gpus(fill, 12, lambda step: 1000 + 1000 * (step % 3 == 1), marks=False)
+    (found,) = analysis.summary(run.made.data).findings
+    assert found.name == "jit_holdout" and ("an evaluation" in found.text) == (name == BACKWARD)
+
+
+def test_a_new_function_beside_the_ops_is_no_drift():
+    def loading(function, share, time):
+        def fill(run):
+            run.host("PjitFunction(step)", 0, 1)
+            for at in range(4):
+                facts = {"hlo_op": f"op.{at}", "hlo_module": "jit_step"}
+                run.host(f"op.{at}", 5 + at * time, time, "tf_X", **facts)
+            run.host(f"$data.py:3 {function}", 2, share * 4 * time, "loader")
+
+        return Gpus(fill, 8, lambda _: 5 + 4 * time).made.data
+
+    before = loading("parse", 0.8, 240)
+    assert "`denoise`" in analysis.diff(before, loading("denoise", 0.98, 340)).headline
+    assert not analysis.diff(before, loading("parse", 0.98, 340)).regressed
 
 
 def test_a_function_that_does_not_train_is_told_and_an_optimizer_is_not():

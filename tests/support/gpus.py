@@ -9,10 +9,11 @@ US = 1000
 class Gpus:
     """Steps of 1 ms, with times in microseconds from the start of one."""
 
-    def __init__(self, fill, steps=6, length=lambda step: 1000):
+    def __init__(self, fill, steps=6, length=lambda step: 1000, marks=True):
         self.made, self._lines, self._id, self._at = Made(), {}, 0, 0
         for self.step in range(steps):
-            self.host("train", 0, length(self.step), step_num=self.step, _r=1)
+            if marks:
+                self.host("train", 0, length(self.step), step_num=self.step, _r=1)
             fill(self)
             self._at += length(self.step)
 

@@ -39,7 +39,7 @@ class Legend:
     `filters` says which texts are wanted of the columns `name`, `category` and `device`.
     """
 
-    NO_SCOPE, NO_GRADIENTS = naming.NO_SCOPE, naming.NO_GRADIENTS
+    NO_SCOPE = naming.NO_SCOPE
     habits = staticmethod(habits)
     numbers_every_step = staticmethod(numbers_every_step)
     names_its_worker = staticmethod(naming.names_its_worker)
@@ -49,6 +49,7 @@ class Legend:
     path = staticmethod(naming.path)
     short = staticmethod(naming.short)
     is_tpu = staticmethod(naming.is_tpu)
+    writes = staticmethod(naming.writes)
     is_eager_op = staticmethod(naming.is_eager_op)
     is_python_op = staticmethod(naming.is_python_op)
     is_parallel_stage = staticmethod(naming.is_parallel_stage)

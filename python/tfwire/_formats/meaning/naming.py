@@ -34,8 +34,6 @@ _BLOCKING = lazily(
 )
 
 NO_SCOPE = "(no scope)"
-# It ends the name of Keras 3's function for evaluation, which is that of its training otherwise.
-NO_GRADIENTS = " (no gradients)"
 # On a CPU these wait for an array with no sign of it.
 SILENT_WAITS = ("numpy.asarray", "numpy.array")
 
@@ -116,6 +114,11 @@ def is_eager_op(function: str | None) -> bool:
 def is_python_op(op: str | None) -> bool:
     """Whether an op calls back into Python."""
     return (op or "").startswith(("PyFunc", "EagerPyFunc")) or (op or "").endswith("_callback")
+
+
+def writes(op: str | None) -> bool:
+    """Whether an op of TensorFlow writes a summary, a checkpoint, a file or a line of text."""
+    return (op or "").startswith(("Write", "Save", "Print"))
 
 
 def is_slow(op: str | None) -> bool:

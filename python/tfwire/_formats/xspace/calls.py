@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from tfwire._formats.meaning.naming import NO_GRADIENTS
 from tfwire._formats.xspace.shapes import JAX_CALL, Shape, function_of
 from tfwire._schema import profile as role
 from tfwire._schema.profile import CallRow, Window
@@ -51,7 +50,7 @@ def calls_of(rows: Sequence[CallRow], shapes: Sequence[Shape]) -> list[Call]:
     # Keras 3 gives one name to its functions for training and for evaluation.
     training = {call.name for call in calls if call.is_backward and call.sort == "function"}
     return [
-        call._replace(name=call.name + NO_GRADIENTS)
+        call._replace(name=f"{call.name} (no gradients)")
         if call.name in training and call.work and not call.is_backward
         else call
         for call in calls

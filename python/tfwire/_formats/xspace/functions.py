@@ -17,15 +17,16 @@ _COMPARED_PROGRAMS, _MOST_FUNCTIONS, _MOST_LINES = 3, 8, 6
 
 
 def _forward_only(evidence: Evidence, plan: Plan) -> dict[str, float]:
-    """As shares of the work of the loop's own steps."""
+    """As shares of the work of the loop's own steps, so 0 for one that runs between them."""
     if len({call.name for call in evidence.calls}) < 2:
         return {}
     turns = sorted((step.start, step.end) for step in plan.steps if step.rule != ASIDE)
-    asides = {step.tag for step in plan.steps if step.rule == ASIDE}
+    asides = {step.tag or "" for step in plan.steps if step.rule == ASIDE}
     own = (call for call in evidence.calls if call.name not in asides)
     places = ((call, bisect_right(turns, (call.start, FOREVER))) for call in own)
     calls = [call for call, at in places if at and call.start < turns[at - 1][1]]
-    return cycles.forward_only(calls)
+    between = sorted(asides & cycles.not_training(evidence.calls))
+    return dict.fromkeys(between, 0.0) | cycles.forward_only(calls)
 
 
 def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[str, object]]:

@@ -149,7 +149,9 @@ class Accounts:
         """Work that takes the ops' cores makes all of them slower, as a slower machine would."""
         models = (run.recording.model for run in self._runs)
         was, now = map(rival, models, (old, new))
-        if now.words and now.time_ns / new.step_ns - was.time_ns / old.step_ns >= VAGUE:
+        is_new = now.frame and now.frame.key not in old.ledger.judge.code
+        least = NAMED if is_new else VAGUE
+        if now.words and now.time_ns / new.step_ns - was.time_ns / old.step_ns >= least:
             text = (
                 f"the mean step went from {duration(old.step_ns)} to {duration(new.step_ns)}, and "
                 f"its ops now share the CPU with {duration(now.time_ns)} a step in {now.words}"

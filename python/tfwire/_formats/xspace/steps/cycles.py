@@ -142,17 +142,26 @@ def single(calls: Sequence[Call], work: int) -> list[Call]:
     return [call for call in found if call.sort != "graph" or call.work >= least]
 
 
-def forward_only(calls: Sequence[Call]) -> dict[str, float]:
-    """Where some function trains, the share of each heavy one that neither trains nor updates."""
+def not_training(calls: Sequence[Call]) -> set[str]:
+    """Where some function trains, the compiled ones that neither train nor update."""
     functions = defaultdict[str, list[Call]](list)
-    for call in calls:
+    for call in calls if any(call.is_backward for call in calls) else ():
         functions[call.name].append(call)
-    if not any(call.is_backward for call in calls) or not (work := sum(c.work for c in calls)):
-        return {}
-    shares = {
-        name: sum(call.work for call in own) / work
+    return {
+        name
         for name, own in functions.items()
-        if len(own) > 1 and own[0].sort in ("module", "function")
-        if not (_trains(own) or _is_primitive(own[0]) or _is_update(name))
+        if own[0].sort in ("module", "function")
+        and not (_trains(own) or _is_primitive(own[0]) or _is_update(name))
     }
-    return {name: share for name, share in shares.items() if share >= _MAIN_SHARE}
+
+
+def forward_only(calls: Sequence[Call]) -> dict[str, float]:
+    """The share of the work of each such function that is heavy, and is called more than once."""
+    names, work, found = not_training(calls), sum(call.work for call in calls), {}
+    works = defaultdict[str, list[int]](list)
+    for call in (call for call in calls if call.name in names):
+        works[call.name].append(call.work)
+    for name, own in works.items():
+        if len(own) > 1 and sum(own) >= _MAIN_SHARE * work > 0:
+            found[name] = sum(own) / work
+    return found

@@ -105,7 +105,8 @@ class GapWords:
         stage, op = profile.main(_NAME, 0) or NO_SPAN, profile.main(attrgetter("detail"), 0.3)
         around = profile.own(lambda frame: frame.is_aside)
         where = "is spent " + (f"in {titled(around)}, " if around else "")
-        where += f"waiting for input from {quoted(stage)}"
+        source = "the tf.data stage " * bool(Legend.stage_depth(stage))
+        where += f"waiting for input from {source}{quoted(stage)}"
         where += (f", which runs {quoted(op)}" if op else "") + self._when(profile)
         if Legend.is_python_op((op or "").rpartition("/")[2]) or stage.endswith("Generator"):
             advice = "python input"
@@ -124,9 +125,12 @@ class GapWords:
             calls = self._account.mean(self._account.ledger.calls)
             where = f"is spent on eager, op-by-op work, of {calls:,.0f} calls a step"
             where += f", most of all {quoted(function)}" if function else ""
+            # With no frames to tell what they are for, the op that keeps their result may.
+            sink = profile.main(lambda own: own.name if Legend.writes(own.name) else None, 0)
+            where += f", among them {quoted(sink)}" if sink and not (function or found) else ""
             where += (f", in {found.words}" if found else "") + (when := self._when(profile))
             name = found.name if found else function or MANY_OPS
-            how = "periodic" if when or (function or "").startswith("Save") else "eager"
+            how = "periodic" if when or sink else "eager"
             return Draft("launch", name, cost, where, how, found and found.detail)
         what = quoted(function) if function else "ops"
         if self._rules.are_many:

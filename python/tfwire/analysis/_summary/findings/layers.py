@@ -87,8 +87,11 @@ def outlook(account: Account, sample: Sample) -> str:
     # A lone scope is a layer if a real part of the work lies outside it.
     most = max(layers.values(), default=0)
     if most < NAMED or (len(layers) < 2 and not _HEAVY <= most <= 1 - NAMED):
-        op = sample.title(own := sample.heaviest(times))
-        share = sum(own.values()) / whole
+        # Without scopes, a model's products share a name, and only their lines tell them apart.
+        alike = sample.heaviest(times)
+        line = sample.title(alike).source
+        own = {id: time for id, time in alike.items() if legend[id].source == line}
+        op, share = sample.title(own), sum(own.values()) / whole
         return f"{text} Its heaviest op is {op.words}, with {share:.0%} of the work."
     text += (
         f" Its heaviest layer is {quoted('/'.join(largest(layers)))}, with {most:.0%} of the work."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from typing import NamedTuple
 
+from tfwire._engine.recording import Frame
 from tfwire._schema.rows import KERNEL, Role, mask
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.model import Model
@@ -23,6 +24,7 @@ class Rival(NamedTuple):
     time_ns: float = 0
     name: str = ""
     words: str = ""
+    frame: Frame | None = None
 
 
 def _function(model: Model, account: Account, query: Query, time: float) -> Rival:
@@ -38,7 +40,7 @@ def _function(model: Model, account: Account, query: Query, time: float) -> Riva
     least = min(time, account.step_ns) / 2
     fitting = ((own, frame.key, frame) for own, frame in held if least <= own <= 1.5 * time)
     best = min(fitting, key=lambda each: each[:2], default=None)
-    return Rival(time, best[2].name, titled(best[2])) if best else Rival(time)
+    return Rival(time, best[2].name, titled(best[2]), best[2]) if best else Rival(time)
 
 
 def rival(model: Model, account: Account) -> Rival:

@@ -23,7 +23,7 @@ from tfwire.analysis._results import FindingKind
 from tfwire.analysis._summary.findings.layers import heavy_layer
 from tfwire.analysis._summary.findings.places import place
 from tfwire.analysis._summary.findings.sample import Sample
-from tfwire.analysis._summary.findings.shares import COMMON, DOUBTFUL, NAMED, VAGUE, WORK
+from tfwire.analysis._summary.findings.shares import COMMON, DOUBTFUL, VAGUE, WORK
 from tfwire.analysis._summary.findings.wording import EAGER_OPS, Draft, quoted
 
 # A hot op has this share of all ops' time, and this many times that of the next.
@@ -68,16 +68,13 @@ def exchanges(account: Account, sample: Sample, waiting_ns: float) -> Iterator[D
             yield Draft(kind, op.name, time, f"is spent {what} {op.words}", advice, op.source)
 
 
-def _slow_kind(sample: Sample) -> dict[int, int]:
-    """The time of each label of the heaviest op that is slow by its nature, over all layers."""
+def _slow_kinds(sample: Sample) -> dict[int, int]:
+    """The time of each label whose op is slow by its nature. A factorization takes several such."""
     legend, times = sample.model.legend, sample.compute
     firsts, places, (sums,) = legend.classes(times, ["op"], times.values())
-    least = NAMED * sum(sums)
-    slow = {at: sums[at] for at, id in enumerate(firsts) if sums[at] > least and legend[id].is_slow}
-    if not slow:
-        return {}
-    worst = largest(slow, lambda at: legend[firsts[at]].op)
-    return dict(compress(times.items(), map(worst.__eq__, places)))
+    least = sum(sums) / 100
+    slow = {at for at, id in enumerate(firsts) if sums[at] > least and legend[id].is_slow}
+    return dict(compress(times.items(), map(slow.__contains__, places))) if slow else {}
 
 
 def _dominant(sample: Sample) -> dict[int, int]:
@@ -133,7 +130,7 @@ def _hot_op(
     runs = max(summed((legend[id].hlo_op for id in found.label), found.rows).values()) / len(busy)
     op = sample.title(heaviest := sample.heaviest(times))
     where = f"is spent in one op, {op.words}"
-    where += ", and its like in other layers" * (len(heaviest) < len(times))
+    where += ", and its like" * (len(heaviest) < len(times))
     is_python = any(legend[id].calls_python for id in times)
     where += f", which runs {runs:,.0f} times a step" if runs >= 2 else ""
     yield Draft("hot_op", op.name, time, where, "python op" if is_python else "hot op", op.source)
@@ -159,11 +156,11 @@ def other_functions(steps: Steps, series: Series) -> tuple[float, list[Draft]]:
     """The mean turn of the loop, and what each function that runs between its steps adds to one."""
     if not (loop := steps.loop_ns(series)):
         return 0, []
-    drafts = []
+    drafts, evaluations = [], stated(steps, series.at, "forward_only")
     for aside, time, calls in steps.asides(series):
         name = aside.tag or ""
         where = f"is spent in {plural(calls, 'call')} of {quoted(name)}, "
-        where += "an evaluation " * name.endswith(Legend.NO_GRADIENTS)
+        where += "an evaluation or a prediction " * (name in evaluations)
         where += f"between the steps of {quoted(series.tag or '')}"
         drafts.append(Draft("hot_op", name, time / len(series.timed), where, "other function"))
     return loop / len(series.timed), drafts
@@ -214,7 +211,7 @@ def waste(account: Account, sample: Sample, knows_eager: bool, knows_uneven: boo
     if found := [*_repeated(account, sample)] or [*eager]:
         return found
     found = [*_hot_op(account, sample, _dominant(sample), WORK)]
-    found = found or [*_hot_op(account, sample, _slow_kind(sample), COMMON)]
+    found = found or [*_hot_op(account, sample, _slow_kinds(sample), COMMON)]
     wider = chain(
         _forward_only(account, sample), () if knows_uneven else heavy_layer(account, sample)
     )
