@@ -11,6 +11,7 @@ from google.protobuf import descriptor_pb2
 from support import files, timelines
 from support.files import SMALL, google_steps
 from support.google import DESCRIPTOR_SET, outline
+from support.manual import examples, run_example
 
 import tfwire
 from tfwire import compat
@@ -32,6 +33,11 @@ MODULES = [
 def tf():
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     return pytest.importorskip("tensorflow", reason="TensorFlow is not installed: pass --interop")
+
+
+@pytest.mark.parametrize("code", list(examples(needs_tensorflow=True)))
+def test_the_manuals_examples_run(tf, code, tmp_path, monkeypatch):
+    run_example(code, tmp_path, monkeypatch)
 
 
 def test_the_schema_is_tensorflows(tf):

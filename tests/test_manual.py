@@ -6,15 +6,14 @@ import re
 from pathlib import Path
 
 import pytest
-from support.files import ROOT, SAMPLES
+from support.files import ROOT
+from support.manual import PAGES, examples, run_example
 from support.running import cli
 
 import tfwire
 from tfwire._messages import classes
 
 pytestmark = pytest.mark.one_backend
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"(<!-- needs TensorFlow -->\n)?```python\n(.*?)```", re.DOTALL)
 LAYERS = [
     ["_version", "_errors", "_display", "_patterns", "_structs"],
     ["_text"],
@@ -35,28 +34,9 @@ LAYERS = [
 ]
 
 
-def examples(needs_tensorflow):
-    found = {
-        p.name: [
-            code for mark, code in EXAMPLE.findall(p.read_text()) if bool(mark) == needs_tensorflow
-        ]
-        for p in PAGES
-    }
-    marks = [pytest.mark.interop] * needs_tensorflow
-    return [
-        pytest.param("\n".join(codes), id=name, marks=marks)
-        for name, codes in found.items()
-        if codes
-    ]
-
-
-@pytest.mark.parametrize("code", examples(False) + examples(True))
+@pytest.mark.parametrize("code", list(examples(needs_tensorflow=False)))
 def test_examples_run(code, tmp_path, monkeypatch):
-    if "import tensorflow" in code:
-        pytest.importorskip("tensorflow", reason="TensorFlow is not installed: pass --interop")
-    (tmp_path / "samples").symlink_to(SAMPLES)
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
+    run_example(code, tmp_path, monkeypatch)
 
 
 def test_the_readme_shows_the_real_summary():

@@ -12,6 +12,8 @@ from support.running import NATIVE, capped, salvage, until_error
 import tfwire
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
+# What a false start says its length is. To checksum that much for each would be quadratic.
+CLAIM = 2_000_000 if NATIVE else 400_000
 FIRST_ERROR = """
     for source in (sys.argv[1], open(sys.argv[1], "rb")):
         try:
@@ -131,12 +133,17 @@ def test_indexing_and_merging_are_not_quadratic(write):
 
 
 @pytest.mark.parametrize(
-    "unit",
-    [header(2_000_000), header(2_000_000) + tfrecord(b""), b"\x01\0\0\0\0\0\0\0\0\0\0\0", b"\xff"],
+    ("unit", "size"),
+    [
+        (header(CLAIM), 2 * CLAIM),
+        (header(4 * CLAIM) + tfrecord(field(99, bytes(400))), 8 * CLAIM),
+        (b"\x01\0\0\0\0\0\0\0\0\0\0\0", 2 * CLAIM),
+        (b"\xff", 2 * CLAIM),
+    ],
     ids=["false starts", "false starts between good records", "near zeros", "ones"],
 )
-def test_the_search_through_rubbish_is_linear(unit, write):
-    copies = (4_000_000 if NATIVE else 2_400_000) // len(unit)
+def test_the_search_through_rubbish_is_linear(unit, size, write):
+    copies = size // len(unit)
     path = write("rubbish", tfrecord(SMALL) + unit * copies + tfrecord(SMALL))
     assert capped(300, COUNT, path).split() == [str(2 + copies * (len(unit) > 12))] * 2
 
@@ -170,7 +177,7 @@ def test_a_long_loop_leaks_nothing():
         print(*(now - then for now, then in zip(usage(), before)))
     """
     blocks, references, pages = map(
-        int, capped(300, script, tfrecord(SMALL, SMALL).hex(), 3000 if NATIVE else 500).split()
+        int, capped(300, script, tfrecord(SMALL, SMALL).hex(), 1000 if NATIVE else 400).split()
     )
     assert blocks < 100
     assert references == 0

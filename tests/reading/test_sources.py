@@ -58,7 +58,10 @@ def test_real_traces_read_as_in_googles_runtime(path):
         # PyTorch gives its one event no step, and the tag `step1`.
         place[1] = 1 if place[2] == "step1" else place[1]
         assert [step.record, step.step, step.tag] == place
-        assert_same(step.stats, theirs)
+        assert type(theirs).FromString(step.stats.SerializeToString()) == theirs
+        # The steps of a run are alike, and reading each field of each is slow.
+        if step.record < 3:
+            assert_same(step.stats, theirs)
 
 
 def test_the_graphs_in_a_real_run_metadata():

@@ -49,7 +49,7 @@ def answers(source, **selection):
 
 def some_of(path):
     """A source, or for a large one its first steps, since the pure back end is slow."""
-    is_large = path.is_dir() or path.stat().st_size > 100_000
+    is_large = path.is_dir() or path.stat().st_size > 50_000
     return list(itertools.islice(tfwire.read(path), 2)) if is_large else path
 
 

@@ -56,7 +56,7 @@ def own_columns(table, row):
             "line": None,
             "self_ns": done,
             **dict.fromkeys(("category", "module", "hlo_op", "source_file", "source_line")),
-            **dict.fromkeys(("flops", "bytes_accessed", "correlation_id", "occurrences")),
+            **dict.fromkeys(("flops", "bytes_accessed", "correlation_id", "occurrences", "cost")),
         }
     for output in row.output if table == "outputs" else ():
         tensor, buffer = output.tensor_description, output.tensor_description.allocation_description
