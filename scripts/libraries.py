@@ -56,7 +56,8 @@ LIBRARIES = {
     "Transformers": r"transformers/(tokenization|image_|data/data_collator|utils/generic)",
     "CLU": "clu/",
     "jaxtyping": "jaxtyping/",
-    "Python": r"stdlib/(\w+\.py|asyncio|concurrent|multiprocessing|json|logging|re/|collections)",
+    "Python": r"stdlib/(\w+\.py|asyncio|concurrent|multiprocessing|json|logging|re/|collections"
+    r"|xml/etree/Element|xml/dom/(minidom|expatbuilder)|sqlite3/dbapi2|urllib/(parse|request))",
 }
 UNCALLED = re.compile(r"test|example|benchmark|/(tools|applications|datasets|experimental|v1)/")
 # A file whose name is made of these words may be a user's.
@@ -71,10 +72,10 @@ WORDS = """
     metrics misc mix mlp model models module modules monitor net network networks nn normalization
     ops optim optimizer optimizers packing padding parse parser pipeline plot predict prefetch
     preprocess preprocessing process processing profile reader record records regression repeat
-    report resnet rnn run runner sample sampler samplers sampling save saving schedule search sgd
-    shuffle source sources state stats step storage stream streaming summary task tasks text token
-    tokenize tokenizer tracking train trainer training transform transformer transforms update util
-    utils validation video visualization worker writer
+    report request resnet rnn run runner sample sampler samplers sampling save saving schedule
+    search sgd shuffle source sources state stats step storage stream streaming summary task tasks
+    text token tokenize tokenizer tracking train trainer training transform transformer transforms
+    update util utils validation video visualization worker writer
 """
 
 
@@ -84,7 +85,7 @@ def sources(wheels: Path) -> Iterator[tuple[str, bytes]]:
         with zipfile.ZipFile(wheel) as files:
             yield from ((n, files.read(n)) for n in files.namelist() if n.endswith(".py"))
     root = Path(sysconfig.get_path("stdlib"))
-    for path in (*root.glob("*.py"), *root.glob("*/*.py"), *root.glob("concurrent/*/*.py")):
+    for path in (*root.glob("*.py"), *root.glob("*/*.py"), *root.glob("[cx]*/*/*.py")):
         yield f"stdlib/{path.relative_to(root).as_posix()}", path.read_bytes()
 
 

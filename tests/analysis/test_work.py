@@ -98,6 +98,28 @@ def test_a_new_function_beside_the_ops_is_no_drift():
     assert not analysis.diff(before, loading("parse", 0.98, 340)).regressed
 
 
+@pytest.mark.parametrize(("busy", "name"), [(990, "parse"), (100, "print")])
+def test_a_builtin_is_not_blamed_for_a_thread_that_holds_the_lock(busy, name):
+    def fill(run):
+        run.host("$builtins print", 10, 480)
+        run.layers(500, 500, launch=(495, 1))
+        run.host("$data.py:3 parse", 5, busy, "loader")
+
+    assert Gpus(fill).found() == [("host", name, 480)]
+
+
+def test_a_tf_function_that_is_run_eagerly_is_no_op():
+    def fill(run):
+        run.host("train_step", 1, 998, tf_function_call="eager")
+        for at, op in enumerate(["MatMul", "Relu"] * 10):
+            run.host("EagerExecute", 10 + at * 49, 48, eager_op=op)
+            run.host("KernelAndDeviceFunc::Run", 38 + at * 49, 20)
+
+    result = analysis.summary(Gpus(fill).made.data)
+    assert {each.name for each in result.top} == {"MatMul", "Relu"}
+    assert "op-by-op" in result.findings[0].text
+
+
 def test_a_function_that_does_not_train_is_told_and_an_optimizer_is_not():
     def run(name):
         return steps(("step", products(680)), (name, products(300, "dense{}/dot_general")))

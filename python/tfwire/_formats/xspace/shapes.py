@@ -172,10 +172,10 @@ def function_of(call: Shape) -> str:
 
 
 def _is_call(shape: Shape) -> bool:
-    name = shape.name
-    return (
-        "tf_function_call" in shape.stats or name == "SessionRun" or bool(JAX_CALL.fullmatch(name))
-    )
+    """A `tf.function` that is run eagerly is only Python, and each of its ops is a call."""
+    if "tf_function_call" in shape.stats:
+        return shape.text("tf_function_call") != "eager"
+    return shape.name == "SessionRun" or bool(JAX_CALL.fullmatch(shape.name))
 
 
 def _untraced(host: Sequence[Shape]) -> str | None:

@@ -14,11 +14,12 @@ from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, Profile, causes
 from tfwire.analysis._model.facts import doubted
+from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import mean, quantile, steady_mean, summed
 from tfwire.analysis._summary.findings.diagnosis import subject
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords
-from tfwire.analysis._summary.findings.rivals import rival
+from tfwire.analysis._summary.findings.rivals import rival, starved
 from tfwire.analysis._summary.findings.sample import Sample
 from tfwire.analysis._summary.findings.shares import COMMON, NAMED, VAGUE
 from tfwire.analysis._summary.findings.wording import LOOP, Draft, quoted, sentence
@@ -52,6 +53,13 @@ def _signature(blame: Blame) -> tuple[object, ...]:
 def _text(draft: Draft, step_ns: float, step: str, before_ns: float) -> str:
     was = f"It took {duration(before_ns)} before" if before_ns * 100 > draft.time_ns else ""
     return f"{sentence(draft, step_ns, step)}. {was or 'It cost nothing before'}"
+
+
+def _eager_work(model: Model, account: Account) -> list[Draft]:
+    """Its ops, or else the gaps between them."""
+    rules = GapRules(account, model.steps)
+    gaps = (own for own in rules.causes if own.sort == "eager" and rules.stands_out(own))
+    return [*op_by_op(model, account)] or [*map(GapWords(rules).draft, gaps)]
 
 
 class Accounts:
@@ -111,7 +119,8 @@ class Accounts:
             if not least <= growth <= 2 * net:
                 continue
             whole = Profile({blame: new.costs[blame] for blame in cause.profile.costs})
-            draft = GapWords(rules).draft(cause._replace(profile=whole))
+            cause = cause._replace(profile=whole)
+            (draft,) = starved(model, new, [cause])[1] or [GapWords(rules).draft(cause)]
             is_doubted = any(
                 draft.kind in doubted(r.recording.steps, r.series.at) for r in self._runs
             )
@@ -139,7 +148,7 @@ class Accounts:
         models, (_, run) = [run.recording.model for run in self._runs], self._runs
         if new.mean(new.ledger.calls) < _LEAST_RATIO * old.mean(old.ledger.calls):
             return
-        was, now = map(list, map(op_by_op, models, (old, new)))
+        was, now = map(_eager_work, models, (old, new))
         for draft in () if was else now:
             text = _text(draft, new.step_ns, subject(models[1], run.series, new), 0)
             growth = min(draft.time_ns, new.step_ns - old.step_ns)

@@ -120,8 +120,10 @@ class Comparison:
         worst = next(iter(regressions), None)
         for each in self.series:
             excess = each.details.excess if each.details else None
-            # Shares are of the time after drift, of which this much is the drift.
-            if excess and not (worst and worst.share > 1 - 1 / excess.factor):
+            # Shares are of the time after drift, of which this much is the drift. A cause on the
+            # host, such as eager work, may be why everything seems slower.
+            least = 1 - 1 / excess.factor if excess else 0
+            if excess and not (worst and (worst.kind == "host" or worst.share > least)):
                 return wording.excess(excess)
         if worst:
             own = (e.details for e in self.series if worst.series in (None, e.summary.name))

@@ -21,7 +21,7 @@ from tfwire.analysis._summary.findings import layers
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords, listed
 from tfwire.analysis._summary.findings.imbalance import imbalance
-from tfwire.analysis._summary.findings.rivals import rival
+from tfwire.analysis._summary.findings.rivals import rival, starved
 from tfwire.analysis._summary.findings.sample import Sample
 from tfwire.analysis._summary.findings.shares import COMMON, NAMED
 from tfwire.analysis._summary.findings.wording import LOOP, Draft, advised, finding, quoted
@@ -111,7 +111,10 @@ class Diagnosis:
         causes = list(filter(gaps.stands_out, gaps.causes))
         uneven, explained = imbalance(account, sample, causes)
         yield from uneven
-        yield from (GapWords(gaps).draft(cause) for cause in causes if cause is not explained)
+        locked, drafts = starved(self._model, account, causes)
+        yield from drafts
+        others = (cause for cause in causes if cause is not explained and cause not in locked)
+        yield from map(GapWords(gaps).draft, others)
         yield from exchanges(account, sample, sum(each.time_ns for each in uneven))
         told = {name for each in uneven for name in (each.name, each.detail)}
         found = waste(account, sample, any(cause.sort == "eager" for cause in causes), bool(uneven))

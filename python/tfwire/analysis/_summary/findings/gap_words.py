@@ -156,11 +156,10 @@ class GapWords:
         elif found:
             name, detail, where = *found[:2], f"is spent in the lines of {found.words} itself"
         elif op := self._eager_op(cost):
-            name, detail, where = (
-                op,
-                None,
-                f"is spent on the host, around eager ops like {quoted(op)}",
-            )
+            name, detail = op, None
+            where = f"is spent on the host, around eager ops like {quoted(op)}"
+            if op.startswith(("VarHandle", "ReadVariable")):
+                where += ", as when the variables are saved or copied"
         elif cause.sort == "between" and not has_frames:
             name, detail, where, advice = BETWEEN_STEPS, None, "passes between steps", "between"
         else:

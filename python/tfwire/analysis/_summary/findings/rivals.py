@@ -1,4 +1,4 @@
-"""Host work that runs beside the ops. Where those run on the CPU too, it takes their cores."""
+"""Host work on other threads. It takes Python's lock, and the cores of ops that run on the CPU."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from typing import NamedTuple
 from tfwire._engine.recording import Frame
 from tfwire._schema.rows import KERNEL, Role, mask
 from tfwire.analysis._model.account import Account
+from tfwire.analysis._model.causes import Cause
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.store import Query
 from tfwire.analysis._summary.findings.places import titled
 from tfwire.analysis._summary.findings.shares import DOUBTFUL
-from tfwire.analysis._summary.findings.wording import quoted
+from tfwire.analysis._summary.findings.wording import Draft, quoted
 
 _CODE = mask(Role.PYTHON, Role.PIPELINE, Role.PIPELINE_OP)
+# A thread that runs for this share of the step has little rest.
+_NO_REST = 0.75
 
 
 class Rival(NamedTuple):
@@ -45,8 +48,31 @@ def _function(model: Model, account: Account, query: Query, time: float) -> Riva
 
 def rival(model: Model, account: Account) -> Rival:
     """It has a name only if it is notable."""
+    has_kernels = any(sort.kind == KERNEL for sort in model.legend.sorts)
+    return Rival() if has_kernels else _beside(model, account)
+
+
+def starved(model: Model, account: Account, causes: list[Cause]) -> tuple[list[Cause], list[Draft]]:
+    """The causes that a busy thread explains, and their one finding.
+
+    A built-in that lets go of Python's lock, as `print` does, has to wait to get it back.
+    """
+    leads = [(cause, cause.profile.lead()) for cause in causes if cause.sort == "code"]
+    waits = [(cause, lead) for cause, lead in leads if lead and lead.library and not lead.file]
+    if not waits or (busy := _beside(model, account)).time_ns < _NO_REST * account.step_ns:
+        return [], []
+    if not busy.frame or any(f.key == busy.frame.key for b in account.costs for f in b.stack):
+        return [], []
+    calls = " and ".join(titled(lead) for _, lead in waits)
+    where = f"is spent in {calls}, with no op running, while another thread is busy in "
+    where += f"{busy.words}. Only one thread can run Python at a time"
+    time = sum(cause.profile.cost for cause, _ in waits)
+    return [cause for cause, _ in waits], [Draft("host", busy.name, time, where, "lock")]
+
+
+def _beside(model: Model, account: Account) -> Rival:
     legend, sorts = model.legend, model.legend.sorts
-    if not model.steps.habits(account.at[0]).is_continuous or any(s.kind == KERNEL for s in sorts):
+    if not model.steps.habits(account.at[0]).is_continuous:
         return Rival()
     query = Query(dict.fromkeys(account.at, 0), "label", roles=_CODE)
     found = model.store.totals(query)

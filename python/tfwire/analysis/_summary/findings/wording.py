@@ -14,6 +14,7 @@ ADVICE = {
     "loader": "make it faster, or prepare batches ahead in other threads or processes",
     "awaited": "make that work faster, or run it in more threads or processes",
     "host": "make it faster, do it less often, or move it to another thread",
+    "lock": "make that function faster, or run it in other processes",
     "upload": "keep the data on the device, or send less of it, in a smaller dtype",
     "periodic": "do it less often, or in the background",
     "sync": "keep results on the device, and read them less often",
