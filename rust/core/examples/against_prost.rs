@@ -6,7 +6,6 @@ use prost::Message;
 use std::{env, error::Error, fs, hint::black_box, time::Instant};
 use tfwire_core::message::schema::types::STEP_STATS;
 use tfwire_core::message::{validate::validate, wire::Span};
-use tfwire_core::proto;
 use tfwire_core::records::framing::Framing;
 
 const ROUNDS: usize = 9;
@@ -22,7 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let parsers: [fn(&[u8]) -> bool; 2] = [
         |bytes| validate(&STEP_STATS, Span::new(bytes)).is_ok(),
-        |bytes| black_box(proto::StepStats::decode(bytes)).is_ok(),
+        |bytes| black_box(tfwire_schema::StepStats::decode(bytes)).is_ok(),
     ];
     let mut best = [f64::INFINITY; 2];
     for _ in 0..ROUNDS {

@@ -9,9 +9,8 @@
 //! use prost::Message;
 //! use tfwire_core::message::schema::types::{NAMED_DEVICE, named_device};
 //! use tfwire_core::message::{validate::validate, view::View, wire::Span};
-//! use tfwire_core::proto;
 //!
-//! let device = proto::NamedDevice { name: "/gpu:0".into(), properties: None };
+//! let device = tfwire_schema::NamedDevice { name: "/gpu:0".into(), properties: None };
 //! let bytes = device.encode_to_vec();
 //! validate(&NAMED_DEVICE, Span::new(&bytes)).unwrap();
 //! let view = View::<{ named_device::SLOTS }>::new(&NAMED_DEVICE, Span::new(&bytes));
@@ -29,10 +28,3 @@ pub mod reduce;
 pub mod text;
 
 pub use prost::bytes::Bytes;
-
-/// prost's owned types, for building messages from Rust. They drop unknown fields.
-#[allow(missing_docs, clippy::all)]
-pub mod proto {
-    include!(concat!(env!("OUT_DIR"), "/tensorflow.rs"));
-    include!(concat!(env!("OUT_DIR"), "/tensorflow.profiler.rs"));
-}

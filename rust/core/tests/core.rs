@@ -6,7 +6,6 @@ use prost::Message;
 use std::{fs, path::PathBuf};
 use tfwire_core::message::schema::types;
 use tfwire_core::message::{validate::validate, wire::Span};
-use tfwire_core::proto;
 use tfwire_core::records::checksum::{crc32, masked_crc};
 use tfwire_core::records::envelope::{Envelope, Rigor, unpack};
 use tfwire_core::records::framing::{Framing, Run, Stop};
@@ -52,7 +51,7 @@ fn wire_cases_get_the_official_verdict() {
 #[test]
 fn events_that_prost_alone_refuses_are_unpacked() {
     let valid_events = wire_cases().into_iter().filter(|case| case.1 == "Event" && case.3);
-    let refused = valid_events.filter(|case| proto::Event::decode(&case.2[..]).is_err());
+    let refused = valid_events.filter(|case| tfwire_schema::Event::decode(&case.2[..]).is_err());
     let unpacked = |bytes: &[u8]| {
         unpack(
             &bytes.to_vec().into(),

@@ -15,7 +15,7 @@ pub mod layouts {
     use super::{Layout, MessageType, Visitor};
     use crate::message::schema::types;
 
-    include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
+    include!("generated/layouts.rs");
 }
 
 /// Bytes that must follow a message in its buffer for a walk to load words without checks.

@@ -3,16 +3,13 @@
 use crate::message::ordered::Ordered;
 use crate::message::wire::WireType;
 
-/// The compiled `.proto` files, as a serialized FileDescriptorSet.
-pub const DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/schema.binpb"));
-
 /// A `static` for each message, and beside it a module with its fields' slot numbers.
 #[allow(missing_docs)]
 pub mod types {
     use super::{Field, Kind, Label, MessageType, Ordered};
     use crate::message::ordered::layouts;
 
-    include!(concat!(env!("OUT_DIR"), "/types.rs"));
+    include!("generated/types.rs");
 }
 
 /// The type of a field's values.

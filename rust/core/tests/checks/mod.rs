@@ -11,7 +11,6 @@ use tfwire_core::message::schema::{Kind, MessageType};
 use tfwire_core::message::validate::validate;
 use tfwire_core::message::view::{Slot, View, index};
 use tfwire_core::message::wire::{Flaw, Span};
-use tfwire_core::proto;
 use tfwire_core::records::checksum::masked_crc;
 use tfwire_core::records::envelope::{Envelope, Rigor, Stats, Trace, unpack};
 use tfwire_core::records::framing::{Framing, find_header};
@@ -80,7 +79,7 @@ pub fn views(data: &[u8]) {
             writes(message, followed);
         }
     }
-    let Ok(owned) = proto::StepStats::decode(data) else { return };
+    let Ok(owned) = tfwire_schema::StepStats::decode(data) else { return };
     // prost takes tags and lengths of more than five bytes, and Google's runtime does not.
     if let Err(fault) = validate(&types::STEP_STATS, followed) {
         return assert!([Flaw::LongVarint, Flaw::TooDeep].contains(&fault.flaw), "{fault:?}");

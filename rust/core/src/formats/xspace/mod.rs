@@ -16,6 +16,7 @@ pub mod hlo;
 mod layouts;
 mod links;
 mod memory;
+mod metadata;
 mod outline;
 mod pairing;
 mod reading;

@@ -1,12 +1,12 @@
 //! Finds a profile's planes and lines, and decodes the metadata that names their events.
 
 use super::event::{self, Number, Numbers, RawEvent, Value};
+use super::metadata::{Names, StatValue, XEventMetadata, XStat};
 use crate::message::schema::types::{X_LINE, X_PLANE};
 use crate::message::schema::{Kind, MessageType};
 use crate::message::validate::validate_fields;
 use crate::message::wire::{self, RawField, Span, WireType};
 use crate::parallel;
-use crate::proto::{XEventMetadata, XStat, x_stat};
 use foldhash::HashMap;
 use prost::Message;
 use prost::bytes::Bytes;
@@ -59,35 +59,6 @@ pub struct Outline {
     /// The time in nanoseconds from which events' picoseconds are counted. Picoseconds since the
     /// epoch would not fit 64 bits.
     pub base_ns: i64,
-}
-
-/// An XPlane without its lines.
-#[derive(Message)]
-struct Names {
-    #[prost(string, tag = 2)]
-    name: String,
-    #[prost(message, repeated, tag = 4)]
-    events: Vec<EventEntry>,
-    #[prost(message, repeated, tag = 5)]
-    stat_names: Vec<StatEntry>,
-    #[prost(message, repeated, tag = 6)]
-    stats: Vec<XStat>,
-}
-
-#[derive(Message)]
-struct EventEntry {
-    #[prost(int64, tag = 1)]
-    key: i64,
-    #[prost(message, required, tag = 2)]
-    value: XEventMetadata,
-}
-
-#[derive(Message)]
-struct StatEntry {
-    #[prost(int64, tag = 1)]
-    key: i64,
-    #[prost(message, required, tag = 2)]
-    value: crate::proto::XStatMetadata,
 }
 
 /// Rewrites valid fields without what prost refuses and Google's runtimes take: a known number
@@ -230,7 +201,7 @@ impl Plane {
         let mut found = Vec::new();
         for (id, metadata) in &self.events {
             found.extend(metadata.stats.iter().find_map(|stat| match &stat.value {
-                Some(x_stat::Value::BytesValue(proto)) if is_hlo(stat.metadata_id) => {
+                Some(StatValue::Bytes(proto)) if is_hlo(stat.metadata_id) => {
                     Some((*id, (metadata.name.clone(), proto.clone())))
                 }
                 _ => None,
@@ -286,11 +257,11 @@ impl Plane {
 fn value_of(stat: &XStat) -> Value<'_> {
     match &stat.value {
         None => Value::Absent,
-        Some(x_stat::Value::DoubleValue(value)) => Value::Float(value.to_bits()),
-        Some(x_stat::Value::Uint64Value(value)) => Value::Unsigned(*value),
-        Some(x_stat::Value::Int64Value(value)) => Value::Signed(*value),
-        Some(x_stat::Value::StrValue(value)) => Value::Text(value.as_bytes()),
-        Some(x_stat::Value::BytesValue(value)) => Value::Bytes(value),
-        Some(x_stat::Value::RefValue(id)) => Value::Reference(*id as i64),
+        Some(StatValue::Double(value)) => Value::Float(value.to_bits()),
+        Some(StatValue::Uint64(value)) => Value::Unsigned(*value),
+        Some(StatValue::Int64(value)) => Value::Signed(*value),
+        Some(StatValue::Str(value)) => Value::Text(value.as_bytes()),
+        Some(StatValue::Bytes(value)) => Value::Bytes(value),
+        Some(StatValue::Ref(id)) => Value::Reference(*id as i64),
     }
 }

@@ -1,6 +1,4 @@
-//! Compiles `proto/` into prost's owned types and into the tables that drive the views.
-
-mod render;
+//! Compiles `proto/` into a descriptor set and into prost's owned types.
 
 use std::{env, error::Error, fs, path::PathBuf};
 
@@ -15,10 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_imports(true).open_files(files)?;
-    let pool = compiler.descriptor_pool();
     fs::write(out.join("schema.binpb"), compiler.encode_file_descriptor_set())?;
-    fs::write(out.join("types.rs"), render::schema(&pool))?;
-    fs::write(out.join("layouts.rs"), render::layouts(&pool))?;
     prost_build::Config::new().bytes(["."]).compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }
