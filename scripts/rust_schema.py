@@ -91,6 +91,17 @@ def rust_types(messages: list[Any], proto2_files: tuple[str, ...]) -> str:
     return text + f"pub static ALL: [&MessageType; {len(messages)}] = [{listed}];\n"
 
 
+def _usual_bytes(name: str) -> int:
+    """The size of most numbers in such a field, or 0 where that takes more than a guess."""
+    if name.endswith(("_micros", "_nanos")) and "_rel_" not in name:
+        return 8 if name.endswith("_micros") else 9
+    return 0 if name.endswith(("_nanos", "_bytes")) or name == "ptr" else 1
+
+
+def _height(message: Any) -> int:
+    return max((1 + _height(f.message_type) for f in message.fields if f.message_type), default=0)
+
+
 def _visit(slot: int, field: Any) -> str:
     """The call that visits a field, or nothing to leave it and later ones to the general loop."""
     if field.containing_oneof or field.number >= _ORDERED_NUMBERS:
@@ -99,14 +110,13 @@ def _visit(slot: int, field: Any) -> str:
     tag = tag if tag < 0x80 else tag & 0x7F | 0x80 | tag >> 7 << 8
     if field.message_type:
         arguments = f"{tag}, {json.dumps(field.is_repeated)}, {_constant(field.message_type)}"
-        return f"v.message::<{arguments}>({slot})?;"
+        return f"walk.message::<{arguments}>({slot});"
     if field.is_repeated:
         return ""
     if _kind(field) in _VARINTS:
-        # Epoch times and addresses always take many bytes; most other numbers take few.
-        is_epoch = field.name.endswith(("_micros", "_nanos")) and "_rel_" not in field.name
-        return f"v.varint::<{tag}, {json.dumps(is_epoch or field.name == 'ptr')}>({slot});"
-    return f"v.string::<{tag}>({slot});" if _kind(field) == "String" else ""
+        return f"walk.varint::<{tag}, {_usual_bytes(field.name)}>({slot});"
+    varies = json.dumps(field.name == "timeline_label")
+    return f"walk.string::<{tag}, {varies}>({slot});" if _kind(field) == "String" else ""
 
 
 def rust_layouts(messages: list[Any]) -> str:
@@ -118,12 +128,13 @@ def rust_layouts(messages: list[Any]) -> str:
         body = "".join(f"        {visit}\n" for visit in visits)
         text += f"""pub struct {name};
 impl Layout for {name} {{
+    const SLOTS: usize = {len(message.fields)};
+    const HEIGHT: u32 = {_height(message)};
     #[inline(always)]
     fn message_type() -> &'static MessageType {{ &types::{name} }}
     #[inline(always)]
-    fn walk<V: Visitor>(v: &mut V) -> Result<(), V::Error> {{
-{body}        Ok(())
-    }}
+    fn walk<const CHECKS: bool>(walk: &mut Walk<'_, CHECKS>) {{
+{body}    }}
 }}
 """
     return text

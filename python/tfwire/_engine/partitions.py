@@ -15,13 +15,14 @@ from tfwire._dataset import reading
 from tfwire._dataset.parts import Window
 from tfwire._dataset.store import Store
 from tfwire._engine.batches import tabulate
-from tfwire._engine.scan import Table, arrow_table, select
+from tfwire._engine.scan import Table, select
 from tfwire._engine.streaming import stream_pieces
 from tfwire._extras import require
 from tfwire._formats.opening.files import Opener, TraceFile
 from tfwire._formats.opening.splits import SPLIT_BYTES, Split, likely_copies, split
 from tfwire._formats.recognition import expand, store_of
 from tfwire._formats.stepstats.objects import message_blocks
+from tfwire._schema.columns import arrow_reader
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, SourceLike, Stream
 
@@ -102,7 +103,7 @@ def _read(partition: _Partition, columns: list[str] | None = None) -> Any:
     names = wanted or partition._names[:1]
     if "shape" in names and _distributed():
         _prepare_other_workers()
-    return pandas_frame(arrow_table(names, partition.read(names)))[wanted]
+    return pandas_frame(arrow_reader(names, partition.read(names)).read_all())[wanted]
 
 
 def _work(source: SourceLike, table: str, options: Options, split_bytes: int) -> Iterator[_Work]:
@@ -159,5 +160,8 @@ def scan(
     work = list(_work(source, table, options, split_bytes)) or [Buffer("<empty>", b"")]
     partitions = [_Partition(each, table, names, options) for each in work]
     return frames.from_map(
-        _read, partitions, meta=pandas_frame(arrow_table(names, [])), label="tfwire-scan"
+        _read,
+        partitions,
+        meta=pandas_frame(arrow_reader(names, []).read_all()),
+        label="tfwire-scan",
     )

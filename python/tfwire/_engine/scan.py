@@ -64,12 +64,6 @@ def source_batches(
                 yield from stored_batches(source, Request.of(selections), reporter)
 
 
-def arrow_table(names: Sequence[str], batches: Iterable[Any]) -> Any:
-    """A `pyarrow.Table` that shares the batches' memory."""
-    pa = require("pyarrow", "an Arrow table")
-    return pa.Table.from_batches(map(pa.record_batch, batches), arrow_schema(names))
-
-
 class Scan:
     """A table that is read each time it is consumed. `tfwire.scan` makes one."""
 
@@ -98,6 +92,10 @@ class Scan:
             return arrow_reader(self._names, batches).__arrow_c_stream__()
         return primitives.export_stream(self._table, typed(self._names), batches)
 
+    def _read(self) -> _Stream:
+        """Reading all before a consumer asks lets an error keep its own type."""
+        return _Stream(self._export(iter(list(self._batches()))))
+
     @property
     def schema(self) -> pyarrow.Schema:
         """The `pyarrow.Schema`. Nothing is read for it."""
@@ -109,7 +107,8 @@ class Scan:
 
     def to_arrow(self) -> pyarrow.Table:
         """The whole table, as a `pyarrow.Table`."""
-        return arrow_table(self._names, self._batches())
+        reader = require("pyarrow", "an Arrow table").RecordBatchReader
+        return reader.from_stream(self._read()).read_all()
 
     def to_pandas(self) -> pandas.DataFrame:
         """The whole table, as a `pandas.DataFrame` with nullable integers."""
@@ -120,8 +119,7 @@ class Scan:
     def to_polars(self) -> polars.DataFrame:
         """The whole table, as a `polars.DataFrame`."""
         make: type[polars.DataFrame] = require("polars", "to_polars").DataFrame
-        # Reading first lets an error keep its own type.
-        return make(_Stream(self._export(iter(list(self._batches())))))
+        return make(self._read())
 
     def __repr__(self) -> str:
         return f"<tfwire.Scan of {self._table}({', '.join(self._names)})>"

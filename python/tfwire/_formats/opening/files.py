@@ -172,10 +172,10 @@ class TraceFile:
     def shared_pieces(self, threads: int) -> Iterator[Piece | Extent]:
         """The pieces of a file that is not growing, for threads that share the reading."""
         raw, cutter = self.raw, self.cutter
-        if threads > 1 and isinstance(raw, FileWindow) and raw.may_hold(_UNSHARED_BYTES):
+        if isinstance(raw, FileWindow) and raw.may_hold(_UNSHARED_BYTES):
             raw.threads = threads
             if self._decompressor:
-                self._decompressor.works_ahead = True
+                self._decompressor.works_ahead = threads > 1
             elif isinstance(cutter, TfRecordCutter) and raw.reads_anywhere:
                 from tfwire._containers.extents import delegated
 

@@ -1,18 +1,20 @@
 //! The fast path for fields that come in ascending order, as every serializer writes them.
 //!
 //! A [`Layout`] lists a message's fields as straight-line code, so each has its own well-predicted
-//! branch where a general loop has one jump table. A walk takes only fields that are whole and
-//! valid. It leaves anything else, and every error report, to the general loop that follows it.
+//! branch where a general loop has one jump table. A walk takes only fields that are whole, valid
+//! and ASCII, and makes no call, so that it stays in registers. It leaves anything else, and every
+//! error report, to the general loop.
 
 use crate::message::schema::MessageType;
-use crate::message::validate::validate_fields;
+use crate::message::validate::{validate_field, validate_fields};
 use crate::message::view::{Slot, index_fields};
-use crate::message::wire::{Fault, MAX_DEPTH, Span};
-use std::convert::Infallible;
+use crate::message::wire::{self, Fault, MAX_DEPTH, Span};
+use std::marker::PhantomData;
+use wide::u8x16 as Block;
 
 #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
 pub mod layouts {
-    use super::{Layout, MessageType, Visitor};
+    use super::{Layout, MessageType, Walk};
     use crate::message::schema::types;
 
     include!("generated/layouts.rs");
@@ -23,25 +25,18 @@ const SLACK: usize = 16;
 const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
 
 pub trait Layout {
+    /// The number of its fields.
+    const SLOTS: usize;
+    /// How deep messages can nest below this one.
+    const HEIGHT: u32;
     fn message_type() -> &'static MessageType;
-    fn walk<V: Visitor>(visitor: &mut V) -> Result<(), V::Error>;
-}
-
-/// `TAG` holds a tag's one or two bytes, little-endian.
-pub trait Visitor {
-    type Error;
-    fn varint<const TAG: u16, const LONG: bool>(&mut self, slot: usize);
-    fn string<const TAG: u16>(&mut self, slot: usize);
-    fn message<const TAG: u16, const REPEATED: bool, L: Layout>(
-        &mut self,
-        slot: usize,
-    ) -> Result<(), Self::Error>;
+    fn walk<const CHECKS: bool>(walk: &mut Walk<'_, CHECKS>);
 }
 
 /// The walks of one message type.
 pub struct Ordered {
     pub validate: fn(Span<'_>, u32) -> Result<(), Fault>,
-    pub index: fn(Span<'_>, &mut [Slot]),
+    pub index: fn(&Span<'_>, &mut [Slot]),
 }
 
 impl Ordered {
@@ -50,60 +45,77 @@ impl Ordered {
     }
 }
 
-fn validate<L: Layout>(span: Span<'_>, depth: u32) -> Result<(), Fault> {
-    match Cursor::new(span) {
-        Some(cursor) => Validator { cursor, depth }.finish::<L>(span.end),
-        None => validate_fields(L::message_type(), span, depth),
+/// Validity does not depend on order, so the walk begins again after each field that it leaves.
+fn validate<L: Layout>(mut span: Span<'_>, depth: u32) -> Result<(), Fault> {
+    if depth + L::HEIGHT > MAX_DEPTH {
+        return validate_fields(L::message_type(), span, depth);
+    }
+    loop {
+        span.start = reach::<L>(span);
+        let Some(field) = span.fields(depth).next().transpose()? else { return Ok(()) };
+        validate_field(L::message_type(), &field, depth)?;
+        span.start = field.payload.end;
     }
 }
 
-fn index<L: Layout>(mut span: Span<'_>, slots: &mut [Slot]) {
-    if let Some(cursor) = Cursor::new(span) {
-        let mut indexer = Indexer { cursor, slots };
-        let Ok(()) = L::walk(&mut indexer);
-        span.start = indexer.cursor.0.start;
-    }
-    if span.start < span.end {
-        index_fields(L::message_type(), span, slots);
+#[inline(never)]
+fn reach<L: Layout>(span: Span<'_>) -> usize {
+    Walk::<true>::over::<L>(span, &mut [])
+}
+
+fn index<L: Layout>(span: &Span<'_>, slots: &mut [Slot]) {
+    let Some(slots) = slots.get_mut(..L::SLOTS) else { return };
+    slots.fill(Slot::default());
+    let start = Walk::<false>::over::<L>(*span, slots);
+    if start < span.end {
+        index_fields(L::message_type(), span.part(start, span.end), slots);
     }
 }
 
-/// Validates a message and finds its fields, in one pass.
+/// Validates a message that lies well above [`MAX_DEPTH`] and finds its fields, in one pass.
 #[inline(always)]
 pub(crate) fn check<L: Layout>(
-    mut span: Span<'_>,
+    span: Span<'_>,
     depth: u32,
     slots: &mut [Slot],
 ) -> Result<(), Fault> {
-    if let Some(cursor) = Cursor::new(span) {
-        let mut checker = Checker { indexer: Indexer { cursor, slots }, depth };
-        L::walk(&mut checker)?;
-        span.start = checker.indexer.cursor.0.start;
-    }
-    if span.start < span.end {
-        validate_fields(L::message_type(), span, depth)?;
-        index_fields(L::message_type(), span, slots);
+    slots.fill(Slot::default());
+    let rest = span.part(Walk::<true>::over::<L>(span, slots), span.end);
+    if rest.start < rest.end {
+        validate::<L>(rest, depth)?;
+        index_fields(L::message_type(), rest, slots);
     }
     Ok(())
 }
 
-/// What is left of a message. Invariant: `start <= end` and `end + SLACK <= buffer.len()`.
-#[derive(Clone, Copy)]
-struct Cursor<'a>(Span<'a>);
-
-/// Where a field's value begins, where its payload begins, and where both end.
-struct Extent {
-    value: usize,
-    payload: usize,
-    end: usize,
+/// What is left of a message. With `CHECKS`, it looks into strings and nested messages.
+///
+/// Invariant: `at <= end`, and both lie in the buffer at `origin`, which has `SLACK` bytes after
+/// `end`. In its methods, `TAG` holds a tag's one or two bytes, little-endian.
+pub struct Walk<'a, const CHECKS: bool> {
+    at: *const u8,
+    end: *const u8,
+    origin: *const u8,
+    buffer: PhantomData<&'a [u8]>,
+    /// Where fields are recorded. It is empty if they are not.
+    slots: &'a mut [Slot],
 }
 
-impl<'a> Cursor<'a> {
-    /// It stops short of a message's end where that is too near the buffer's.
+const fn tag_bytes(tag: u16) -> usize {
+    if tag < 0x80 { 1 } else { 2 }
+}
+
+impl<const CHECKS: bool> Walk<'_, CHECKS> {
+    /// How far it came. It stops short of a message's end where that is too near the buffer's.
     #[inline(always)]
-    fn new(span: Span<'a>) -> Option<Self> {
-        let end = span.end.min(span.buffer.len().checked_sub(SLACK)?);
-        (span.start <= end).then_some(Self(span.part(span.start, end)))
+    fn over<L: Layout>(span: Span<'_>, slots: &mut [Slot]) -> usize {
+        let last = span.buffer.len().checked_sub(SLACK).map(|last| last.min(span.end));
+        let Some(end) = last.filter(|end| span.start <= *end) else { return span.start };
+        let origin = span.buffer.as_ptr();
+        let (at, end) = (origin.wrapping_add(span.start), origin.wrapping_add(end));
+        let mut walk = Walk::<CHECKS> { at, end, origin, buffer: PhantomData, slots };
+        L::walk(&mut walk);
+        walk.at.addr() - origin.addr()
     }
 
     /// The `N` bytes that lie `skip` bytes ahead.
@@ -111,213 +123,157 @@ impl<'a> Cursor<'a> {
     fn peek<const N: usize>(&self, skip: usize) -> [u8; N] {
         // Every caller passes a constant, so this costs nothing.
         assert!(skip + N <= SLACK);
-        // SAFETY: `start + SLACK <= buffer.len()` by the invariant, and arrays need no alignment.
-        unsafe { *self.0.buffer.as_ptr().add(self.0.start + skip).cast() }
+        // SAFETY: `SLACK` bytes follow `at` by the invariant, and arrays need no alignment.
+        unsafe { *self.at.add(skip).cast() }
     }
 
-    /// The size of the tag, if it is next. A match past `end` fails the callers' length checks.
+    /// A match past `end` fails the callers' length checks.
     #[inline(always)]
-    fn tag<const TAG: u16>(&self) -> Option<usize> {
-        if TAG < 0x80 {
-            (self.peek(0) == [TAG as u8]).then_some(1)
-        } else {
-            (self.peek(0) == TAG.to_le_bytes()).then_some(2)
+    fn has_tag<const TAG: u16>(&self) -> bool {
+        if TAG < 0x80 { self.peek(0) == [TAG as u8] } else { self.peek(0) == TAG.to_le_bytes() }
+    }
+
+    /// Records `count` fields from `at` on.
+    #[inline(always)]
+    fn record<const TAG: u16>(&mut self, slot: usize, at: *const u8, count: u32) {
+        if let Some(slot) = self.slots.get_mut(slot) {
+            *slot = Slot { at: (at.addr() + tag_bytes(TAG) - self.origin.addr()) as u32, count };
         }
     }
 
     #[inline(always)]
-    fn varint<const TAG: u16, const LONG: bool>(&self) -> Option<Extent> {
-        let tag = self.tag::<TAG>()?;
-        let stops = !u64::from_le_bytes(self.peek(tag)) & HIGH_BITS;
-        let size = if !LONG && stops & 0x80 != 0 {
-            1
-        } else if stops != 0 {
-            stops.trailing_zeros() as usize / 8 + 1
-        } else {
-            match self.peek(tag + 8) {
-                [..0x80, _] => 9,
-                [_, ..0x80] => 10,
-                _ => return None,
+    fn take_varint<const TAG: u16>(&mut self, slot: usize, size: usize) {
+        let next = self.at.wrapping_add(tag_bytes(TAG) + size);
+        if next > self.end {
+            return rarely();
+        }
+        self.record::<TAG>(slot, self.at, 1);
+        self.at = next;
+    }
+
+    /// `USUAL` is the size that such a number most often has, or 0 if it varies. A branch on that
+    /// lets the next field be read before this one's bytes have been looked at.
+    #[inline(always)]
+    pub fn varint<const TAG: u16, const USUAL: usize>(&mut self, slot: usize) {
+        if !self.has_tag::<TAG>() {
+            return;
+        }
+        let tag = tag_bytes(TAG);
+        let word = u64::from_le_bytes(self.peek(tag));
+        let (stops, [ninth, tenth]) = (!word & HIGH_BITS, self.peek(tag + 8));
+        let is_usual = match USUAL {
+            1 => word & 0x80 == 0,
+            8 => stops == 0x80 << 56,
+            9 => stops == 0 && ninth < 0x80,
+            _ => false,
+        };
+        if is_usual {
+            return self.take_varint::<TAG>(slot, USUAL);
+        }
+        if USUAL != 0 {
+            rarely();
+        }
+        if stops != 0 {
+            return self.take_varint::<TAG>(slot, stops.trailing_zeros() as usize / 8 + 1);
+        }
+        rarely();
+        if ninth & tenth < 0x80 {
+            self.take_varint::<TAG>(slot, 9 + usize::from(ninth >> 7));
+        }
+    }
+
+    /// The payload of a length-delimited field that is next, whole and under 16 KiB. Where that
+    /// `VARIES` between under and over 128 bytes, the size of its length is not branched on.
+    #[inline(always)]
+    fn payload<const TAG: u16>(&self, varies: bool) -> Option<(*const u8, *const u8)> {
+        self.has_tag::<TAG>().then_some(())?;
+        let tag = tag_bytes(TAG);
+        let [low, high] = self.peek(tag).map(usize::from);
+        let (mut start, mut length) = (self.at.wrapping_add(tag + 1), low);
+        if varies || low >= 0x80 {
+            if !varies {
+                rarely();
             }
-        };
-        let value = self.0.start + tag;
-        (value + size <= self.0.end).then_some(Extent { value, payload: value, end: value + size })
-    }
-
-    /// A length-delimited field of under 16 KiB.
-    #[inline(always)]
-    fn delimited<const TAG: u16>(&self) -> Option<Extent> {
-        let tag = self.tag::<TAG>()?;
-        let value = self.0.start + tag;
-        let (payload, length) = match self.peek(tag) {
-            [low @ ..0x80, _] => (value + 1, usize::from(low)),
-            [low, high @ ..0x80] => (value + 2, usize::from(low & 0x7f) | usize::from(high) << 7),
-            _ => return None,
-        };
-        let end = payload + length;
-        (end <= self.0.end).then_some(Extent { value, payload, end })
-    }
-
-    /// Whether the payload of a field that this cursor found is UTF-8.
-    #[inline(always)]
-    fn is_text(&self, field: &Extent) -> bool {
-        let length = field.end - field.payload;
-        // SAFETY: `payload <= field.end <= end`, and the invariant puts `SLACK` bytes after `end`.
-        let padded = unsafe { self.0.buffer.get_unchecked(field.payload..field.end + SLACK) };
-        let word = |at: usize| padded[at..].first_chunk().map_or(0, |w| u128::from_le_bytes(*w));
-        let bits = if length < 16 {
-            word(0) & ((1 << (8 * length)) - 1)
-        } else {
-            let (words, _) = padded[..length].as_chunks();
-            words.iter().fold(word(length - 16), |bits, w| bits | u128::from_le_bytes(*w))
-        };
-        (bits as u64 | (bits >> 64) as u64) & HIGH_BITS == 0
-            || str::from_utf8(&padded[..length]).is_ok()
-    }
-}
-
-struct Validator<'a> {
-    cursor: Cursor<'a>,
-    depth: u32,
-}
-
-impl Validator<'_> {
-    #[inline(always)]
-    fn finish<L: Layout>(mut self, end: usize) -> Result<(), Fault> {
-        L::walk(&mut self)?;
-        let rest = self.cursor.0.part(self.cursor.0.start, end);
-        if rest.start == rest.end {
-            return Ok(());
-        }
-        validate_fields(L::message_type(), rest, self.depth)
-    }
-}
-
-impl Visitor for Validator<'_> {
-    type Error = Fault;
-
-    #[inline(always)]
-    fn varint<const TAG: u16, const LONG: bool>(&mut self, _: usize) {
-        if let Some(field) = self.cursor.varint::<TAG, LONG>() {
-            self.cursor.0.start = field.end;
-        }
-    }
-
-    #[inline(always)]
-    fn string<const TAG: u16>(&mut self, _: usize) {
-        if let Some(field) = self.cursor.delimited::<TAG>()
-            && self.cursor.is_text(&field)
-        {
-            self.cursor.0.start = field.end;
-        }
-    }
-
-    #[inline(always)]
-    fn message<const TAG: u16, const REPEATED: bool, L: Layout>(
-        &mut self,
-        _: usize,
-    ) -> Result<(), Fault> {
-        while let Some(field) = self.cursor.delimited::<TAG>()
-            && self.depth < MAX_DEPTH
-        {
-            if REPEATED && self.cursor.0.end - self.cursor.0.start > 4096 {
-                self.cursor.0.prefetch();
+            if low & high >= 0x80 {
+                rarely();
+                return None;
             }
-            let cursor = Cursor(self.cursor.0.part(field.payload, field.end));
-            Validator { cursor, depth: self.depth + 1 }.finish::<L>(field.end)?;
-            self.cursor.0.start = field.end;
+            (start, length) = (start.wrapping_add(low >> 7), low & 0x7f | (high * (low & 0x80)));
+        }
+        let end = start.wrapping_add(length);
+        if end > self.end {
+            rarely();
+            return None;
+        }
+        Some((start, end))
+    }
+
+    #[inline(always)]
+    pub fn string<const TAG: u16, const VARIES: bool>(&mut self, slot: usize) {
+        let Some((start, end)) = self.payload::<TAG>(VARIES) else { return };
+        // SAFETY: the payload ends by `self.end`, and `SLACK` bytes follow that.
+        if CHECKS && !unsafe { is_ascii(start, end.addr() - start.addr()) } {
+            return rarely();
+        }
+        self.record::<TAG>(slot, self.at, 1);
+        self.at = end;
+    }
+
+    #[inline(always)]
+    pub fn message<const TAG: u16, const REPEATED: bool, L: Layout>(&mut self, slot: usize) {
+        // Only a device's nodes make a long list.
+        let (first, mut count, is_row) = (self.at, 0, L::SLOTS > 8);
+        while let Some((at, end)) = self.payload::<TAG>(is_row) {
+            if is_row {
+                wire::prefetch(at);
+            }
+            let (origin, buffer) = (self.origin, PhantomData);
+            let mut inner = Walk::<true> { at, end, origin, buffer, slots: &mut [] };
+            if CHECKS {
+                L::walk(&mut inner);
+                if inner.at != end {
+                    rarely();
+                    break;
+                }
+            }
+            (self.at, count) = (end, count + 1);
             if !REPEATED {
                 break;
             }
         }
-        Ok(())
-    }
-}
-
-struct Indexer<'a, 's> {
-    cursor: Cursor<'a>,
-    slots: &'s mut [Slot],
-}
-
-impl Indexer<'_, '_> {
-    #[inline(always)]
-    fn record(&mut self, slot: usize, field: Option<Extent>) -> bool {
-        if let (Some(field), Some(slot)) = (&field, self.slots.get_mut(slot)) {
-            *slot = Slot { at: field.value as u32, count: 1 };
-            self.cursor.0.start = field.end;
+        if count > 0 {
+            self.record::<TAG>(slot, first, count);
         }
-        field.is_some()
     }
 }
 
-impl Visitor for Indexer<'_, '_> {
-    type Error = Infallible;
+/// Tells the compiler to put the code that calls this out of the way.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
-    #[inline(always)]
-    fn varint<const TAG: u16, const LONG: bool>(&mut self, slot: usize) {
-        self.record(slot, self.cursor.varint::<TAG, LONG>());
-    }
-
-    #[inline(always)]
-    fn string<const TAG: u16>(&mut self, slot: usize) {
-        self.record(slot, self.cursor.delimited::<TAG>());
-    }
-
-    #[inline(always)]
-    fn message<const TAG: u16, const REPEATED: bool, L: Layout>(
-        &mut self,
-        slot: usize,
-    ) -> Result<(), Infallible> {
-        if self.record(slot, self.cursor.delimited::<TAG>())
-            && REPEATED
-            && let Some(slot) = self.slots.get_mut(slot)
-        {
-            while let Some(field) = self.cursor.delimited::<TAG>() {
-                slot.count += 1;
-                self.cursor.0.start = field.end;
-            }
+/// It takes 64 bytes a turn, with loads that overlap at the end, since every turn's branch is hard
+/// to predict.
+///
+/// # Safety
+/// `length + SLACK` bytes can be read at `text`.
+#[inline(always)]
+unsafe fn is_ascii(text: *const u8, length: usize) -> bool {
+    static HIGH_THEN_NONE: [u128; 2] = [u128::from_ne_bytes([0x80; SLACK]), 0];
+    // SAFETY: every `at` below is at most `length`.
+    let load = |at: usize| unsafe { text.add(at).cast::<Block>().read_unaligned() };
+    let Some(last) = length.checked_sub(SLACK) else {
+        let mask = HIGH_THEN_NONE.as_ptr().cast::<Block>().wrapping_byte_add(SLACK - length);
+        // SAFETY: the mask lies within the table.
+        return (load(0) & unsafe { mask.read_unaligned() }).to_bitmask() == 0;
+    };
+    let (mut bits, mut at) = (load(last), 0);
+    loop {
+        let block = |index: usize| load(last.min(at + index * SLACK));
+        bits |= load(at) | block(1) | block(2) | block(3);
+        at += 4 * SLACK;
+        if at >= last {
+            return bits.to_bitmask() == 0;
         }
-        Ok(())
-    }
-}
-
-struct Checker<'a, 's> {
-    indexer: Indexer<'a, 's>,
-    depth: u32,
-}
-
-impl Visitor for Checker<'_, '_> {
-    type Error = Fault;
-
-    #[inline(always)]
-    fn varint<const TAG: u16, const LONG: bool>(&mut self, slot: usize) {
-        self.indexer.varint::<TAG, LONG>(slot);
-    }
-
-    #[inline(always)]
-    fn string<const TAG: u16>(&mut self, slot: usize) {
-        let cursor = self.indexer.cursor;
-        self.indexer.record(slot, cursor.delimited::<TAG>().filter(|field| cursor.is_text(field)));
-    }
-
-    #[inline(always)]
-    fn message<const TAG: u16, const REPEATED: bool, L: Layout>(
-        &mut self,
-        slot: usize,
-    ) -> Result<(), Fault> {
-        let Indexer { cursor, slots } = &mut self.indexer;
-        while let Some(field) = cursor.delimited::<TAG>()
-            && self.depth < MAX_DEPTH
-            && let Some(slot) = slots.get_mut(slot)
-        {
-            let inner = Cursor(cursor.0.part(field.payload, field.end));
-            Validator { cursor: inner, depth: self.depth + 1 }.finish::<L>(field.end)?;
-            slot.at = if slot.count == 0 { field.value as u32 } else { slot.at };
-            (slot.count, cursor.0.start) = (slot.count + 1, field.end);
-            if !REPEATED {
-                break;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The one pass that checks a message, after which reading it cannot fail.
 
 use crate::message::schema::{Kind, MessageType};
-use crate::message::wire::{self, Fault, Flaw, MAX_DEPTH, Span, WireType};
+use crate::message::wire::{self, Fault, Flaw, MAX_DEPTH, RawField, Span, WireType};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -96,28 +96,28 @@ pub(crate) fn validate_fields(
     span: Span<'_>,
     depth: u32,
 ) -> Result<(), Fault> {
-    for raw in span.fields(depth) {
-        let raw = raw?;
-        if raw.wire_type != WireType::LengthDelimited {
-            continue;
-        }
-        let Some(field) = message.field(raw.number, raw.wire_type) else {
-            continue;
-        };
-        let bytes = raw.payload.bytes();
-        let flaw = match field.kind {
-            Kind::Message(_) if depth >= MAX_DEPTH => Flaw::TooDeep,
-            Kind::Message(child) => {
-                validate_nested(child, raw.payload, depth + 1)?;
-                continue;
-            }
-            Kind::String if field.checks_utf8 && str::from_utf8(bytes).is_err() => Flaw::BadUtf8,
-            kind if !is_whole_run(kind.wire_type(), bytes) => Flaw::BadPacking,
-            _ => continue,
-        };
-        return Err(flaw.at(raw.tag_at));
+    span.fields(depth).try_for_each(|raw| validate_field(message, &raw?, depth))
+}
+
+#[inline]
+pub(crate) fn validate_field(
+    message: &MessageType,
+    raw: &RawField<'_>,
+    depth: u32,
+) -> Result<(), Fault> {
+    if raw.wire_type != WireType::LengthDelimited {
+        return Ok(());
     }
-    Ok(())
+    let Some(field) = message.field(raw.number, raw.wire_type) else { return Ok(()) };
+    let bytes = raw.payload.bytes();
+    let flaw = match field.kind {
+        Kind::Message(_) if depth >= MAX_DEPTH => Flaw::TooDeep,
+        Kind::Message(child) => return validate_nested(child, raw.payload, depth + 1),
+        Kind::String if field.checks_utf8 && str::from_utf8(bytes).is_err() => Flaw::BadUtf8,
+        kind if !is_whole_run(kind.wire_type(), bytes) => Flaw::BadPacking,
+        _ => return Ok(()),
+    };
+    Err(flaw.at(raw.tag_at))
 }
 
 fn is_whole_run(element: WireType, run: &[u8]) -> bool {

@@ -16,12 +16,15 @@ pub struct Slot {
     pub count: u32,
 }
 
-/// Finds each field of one level of a message. `slots` starts zeroed, with one for each field.
+/// Finds each field of one level of a message. `slots` has one for each field.
 #[inline]
 pub fn index(message: &MessageType, span: Span<'_>, slots: &mut [Slot]) {
     match &message.ordered {
-        Some(ordered) => (ordered.index)(span, slots),
-        None => index_fields(message, span, slots),
+        Some(ordered) => (ordered.index)(&span, slots),
+        None => {
+            slots.fill(Slot::default());
+            index_fields(message, span, slots);
+        }
     }
 }
 
@@ -66,21 +69,21 @@ impl Slot {
     /// The bits of a single number; zero if absent.
     #[inline(always)]
     pub fn number(self, span: Span<'_>, wire_type: WireType) -> u64 {
-        if self.count == 0 {
-            return 0;
+        match wire_type {
+            _ if self.count == 0 => 0,
+            WireType::Varint => wire::value(span.buffer, self.at as usize),
+            _ => number_at(span.buffer, self.at as usize, wire_type).map_or(0, |(bits, _)| bits),
         }
-        number_at(span.buffer, self.at as usize, wire_type).map_or(0, |(bits, _)| bits)
     }
 
     /// The payload of a string, or of a message's first occurrence; empty if absent.
     #[inline(always)]
     pub fn payload(self, span: Span<'_>) -> Span<'_> {
-        match wire::length(span.buffer, self.at as usize) {
-            Ok((length, start)) if self.count > 0 => {
-                span.part(start, start.saturating_add(length as usize))
-            }
-            _ => span.part(0, 0),
+        if self.count == 0 {
+            return span.part(0, 0);
         }
+        let (length, start) = wire::length(span.buffer, self.at as usize);
+        span.part(start as usize, start as usize + length as usize)
     }
 
     /// Takes the first of the remaining occurrences of a length-delimited field.
@@ -164,7 +167,7 @@ impl<'a, const N: usize> View<'a, N> {
     /// Turns this into a view of another message of its type, whose fields `find` indexes.
     #[inline(always)]
     pub(crate) fn refill<T>(&mut self, span: Span<'a>, find: impl FnOnce(&mut [Slot]) -> T) -> T {
-        (self.span, self.slots) = (span, [Slot::default(); N]);
+        self.span = span;
         find(&mut self.slots)
     }
 

@@ -78,23 +78,29 @@ impl<'a> Span<'a> {
         self.buffer.get(self.start..self.end).unwrap_or_default()
     }
 
-    /// In a long list of rows, asks for a row's worth of the bytes that are a few rows past this
-    /// range's start. That makes validation a fifth faster.
+    /// As [`prefetch`], from this range's start.
     #[inline(always)]
     pub fn prefetch(self) {
-        #[cfg(target_arch = "x86_64")]
-        for line in 0..5 {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            let ahead = self.buffer.as_ptr().wrapping_add(self.start + 2048 + 64 * line);
-            // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(ahead.cast()) };
-        }
+        prefetch(self.buffer.as_ptr().wrapping_add(self.start));
     }
 
     /// The fields of the message in this range, which lies `depth` below the outermost one.
     #[inline]
     pub fn fields(self, depth: u32) -> Fields<'a> {
         Fields { rest: self, depth }
+    }
+}
+
+/// In a long list of rows, asks for a row's worth of the bytes that are a few rows ahead. That
+/// makes validation a fifth faster.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub fn prefetch(row: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..5 {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(row.wrapping_add(2048 + 64 * line).cast()) };
     }
 }
 
@@ -109,51 +115,69 @@ pub fn varint(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
 
 #[inline]
 fn long_varint(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
-    let rest = bytes.get(at..).unwrap_or_default();
-    let (mut value, mut used) = (0, 0);
-    if let Some(word) = rest.first_chunk::<8>() {
-        let word = u64::from_le_bytes(*word);
-        let stops = !word & 0x8080_8080_8080_8080;
-        // Keep the bytes up to the first stop, then close the gaps between their 7-bit groups.
-        value = word & (stops ^ stops.wrapping_sub(1));
-        value = value & 0x007f_007f_007f_007f | (value & 0x7f00_7f00_7f00_7f00) >> 1;
-        value = value & 0x0000_3fff_0000_3fff | (value & 0x3fff_0000_3fff_0000) >> 2;
-        value = value & 0x0000_0000_0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4;
-        if stops != 0 {
-            return Ok((value, at + stops.trailing_zeros() as usize / 8 + 1));
-        }
-        if let Some(&last @ ..0x80) = rest.get(8) {
-            // An epoch time in nanoseconds.
-            return Ok((value | u64::from(last) << 56, at + 9));
-        }
-        used = 8;
+    wide_varint(bytes, at).map_or_else(|| bytewise_varint(bytes, at), Ok)
+}
+
+/// The value alone, or 0 if it is no varint. Its size is hard to predict, so it is not branched on.
+#[inline(always)]
+pub fn value(bytes: &[u8], at: usize) -> u64 {
+    #[cold]
+    fn rare(bytes: &[u8], at: usize) -> u64 {
+        bytewise_varint(bytes, at).map_or(0, |(value, _)| value)
     }
-    last_bytes(rest, value, used).map(|(value, size)| (value, at + size))
+    wide_varint(bytes, at).map_or_else(|| rare(bytes, at), |(value, _)| value)
+}
+
+/// The varint at `at`, if as many bytes can be read there as the longest has.
+#[inline(always)]
+fn wide_varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
+    let all = bytes.get(at..at.wrapping_add(MAX_VARINT_BYTES))?;
+    let [word @ .., ninth, tenth] = *all.first_chunk::<MAX_VARINT_BYTES>()?;
+    let word = u64::from_le_bytes(word);
+    let stops = !word & 0x8080_8080_8080_8080;
+    // Keep the bytes up to the first stop, then close the gaps between their 7-bit groups.
+    let mut value = word & (stops ^ stops.wrapping_sub(1));
+    value = value & 0x007f_007f_007f_007f | (value & 0x7f00_7f00_7f00_7f00) >> 1;
+    value = value & 0x0000_3fff_0000_3fff | (value & 0x3fff_0000_3fff_0000) >> 2;
+    value = value & 0x0000_0000_0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4;
+    match stops {
+        // An epoch time in nanoseconds, or a negative number.
+        0 if ninth < 0x80 => Some((value | u64::from(ninth) << 56, at + 9)),
+        0 => {
+            let high = u64::from(ninth & 0x7f) << 56 | u64::from(tenth) << 63;
+            (tenth < 0x80).then_some((value | high, at + MAX_VARINT_BYTES))
+        }
+        _ => Some((value, at + stops.trailing_zeros() as usize / 8 + 1)),
+    }
 }
 
 #[inline(never)]
-fn last_bytes(rest: &[u8], mut value: u64, used: usize) -> Result<(u64, usize), Flaw> {
-    for index in used..MAX_VARINT_BYTES {
+fn bytewise_varint(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
+    let (rest, mut value) = (bytes.get(at..).unwrap_or_default(), 0);
+    for index in 0..MAX_VARINT_BYTES {
         let byte = *rest.get(index).ok_or(Flaw::Cut)?;
         value |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
-            return Ok((value, index + 1));
+            return Ok((value, at + index + 1));
         }
     }
     Err(Flaw::LongVarint)
 }
 
-/// As [`varint`], for a length, which nearly always has one byte or two. Which of them is hard to
-/// predict, so there is no branch on it.
+/// As [`varint`], for the length of a validated field, which nearly always has one byte or two.
+/// Which of them is hard to predict, so there is no branch on it.
 #[inline(always)]
-pub fn length(bytes: &[u8], at: usize) -> Result<(u64, usize), Flaw> {
+pub fn length(bytes: &[u8], at: usize) -> (u32, u32) {
+    #[cold]
+    fn rare(bytes: &[u8], at: usize) -> (u32, u32) {
+        bytewise_varint(bytes, at).map_or((0, 0), |(length, next)| (length as u32, next as u32))
+    }
     match bytes.get(at..at.wrapping_add(2)) {
         Some(&[low, high]) if low & high < 0x80 => {
-            let more = u64::from(low >> 7);
-            Ok((u64::from(low & 0x7f) | ((u64::from(high) << 7) * more), at + 1 + more as usize))
+            let (low, high) = (u32::from(low), u32::from(high));
+            (low & 0x7f | (high * (low & 0x80)), at as u32 + 1 + (low >> 7))
         }
-        _ => last_bytes(bytes.get(at..).unwrap_or_default(), 0, 0)
-            .map(|(value, size)| (value, at + size)),
+        _ => rare(bytes, at),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Creates the Python classes, and keeps what their instances share.
 
-use super::message::{self, MessageObject};
+use super::message::{self, Getter, MessageObject};
 use super::sequence::{self, Cursor, Sequence};
 use super::{Object, Strong, Type};
 use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError};
@@ -45,7 +45,7 @@ pub struct Class {
     pub(super) own_type: Type,
     registry: &'static OnceLock<Registry>,
     /// An open-addressed table from the address of an interned name to its field.
-    names: Box<[Option<(Strong, &'static Field)>; BUCKETS]>,
+    names: Box<[Option<(Strong, &'static Field, Getter)>; BUCKETS]>,
 }
 
 pub struct Registry {
@@ -125,7 +125,7 @@ impl Class {
             while names[index].is_some() {
                 index = (index + 1) % BUCKETS;
             }
-            names[index] = Some((name, field));
+            names[index] = Some((name, field, message::getter(field)));
             getters.push(ffi::PyGetSetDef {
                 name: CString::new(field.name)?.into_raw(),
                 get: Some(message::get),
@@ -164,11 +164,11 @@ impl Class {
 
     /// The field with this name, if the name is interned, as those in source code are.
     #[inline(always)]
-    pub(super) fn field(&self, name: *mut ffi::PyObject) -> Option<&'static Field> {
+    pub(super) fn field(&self, name: *mut ffi::PyObject) -> Option<(&'static Field, Getter)> {
         let mut index = bucket(name);
         loop {
             match self.names[index].as_ref()? {
-                (known, field) if known.as_ptr() == name => return Some(field),
+                (known, field, get) if known.as_ptr() == name => return Some((field, *get)),
                 _ => index = (index + 1) % BUCKETS,
             }
         }

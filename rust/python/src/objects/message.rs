@@ -9,12 +9,12 @@ use std::ffi::c_void;
 use std::{iter, ptr, slice};
 use tfwire_core::message::schema::{Field, Kind, Label, MessageType};
 use tfwire_core::message::view::{self, Slot};
-use tfwire_core::message::wire::Span;
+use tfwire_core::message::wire::{Span, WireType};
 
 /// The mark of a message class. Unlike its other slots, Python code cannot replace this one.
 pub(super) static DEALLOC: ffi::destructor = Object::<MessageObject>::dealloc;
 
-/// A `Slot` for each field follows this in memory, uninitialised until `is_indexed`.
+/// A `Slot` for each field follows this in memory, and means nothing until `is_indexed`.
 pub struct MessageObject {
     pub bytes: Pinned,
     pub class: &'static Class,
@@ -66,36 +66,35 @@ impl<'a> Handle<'a> {
     }
 
     #[inline(always)]
+    fn first_slot(self) -> *mut Slot {
+        self.object.cast::<Object<MessageObject>>().wrapping_add(1).cast()
+    }
+
+    #[inline(never)]
+    fn index(self) {
+        let MessageObject { class, bytes, is_indexed, .. } = self.contents;
+        // SAFETY: the type has room for a slot per field after the contents. They are filled once,
+        // before any shared reference exists and with no call into Python.
+        let slots =
+            unsafe { slice::from_raw_parts_mut(self.first_slot(), class.message.fields.len()) };
+        is_indexed.set(true);
+        view::index(class.message, bytes.span(), slots);
+    }
+
+    #[inline(always)]
     pub fn slots(self) -> &'a [Slot] {
-        let message = self.contents.class.message;
-        // SAFETY: the type has room for a slot per field after the contents. They are zeroed and
-        // filled once, before any shared reference exists and with no call into Python.
+        if !self.contents.is_indexed.get() {
+            self.index();
+        }
+        // SAFETY: as in `index`, after which they do not change.
         unsafe {
-            let first = self.object.cast::<Object<MessageObject>>().add(1).cast::<Slot>();
-            if !self.contents.is_indexed.replace(true) {
-                first.write_bytes(0, message.fields.len());
-                let slots = slice::from_raw_parts_mut(first, message.fields.len());
-                view::index(message, self.contents.bytes.span(), slots);
-            }
-            slice::from_raw_parts(first, message.fields.len())
+            slice::from_raw_parts(self.first_slot(), self.contents.class.message.fields.len())
         }
     }
 
     #[inline(always)]
-    fn value(self, field: &'static Field) -> Option<Strong> {
-        let slot = self.slots().get(field.slot).copied().unwrap_or_default();
-        let (bytes, span) = (&self.contents.bytes, self.contents.bytes.span());
-        match field.kind {
-            Kind::Message(_) if field.label == Label::Map || bytes.is_large() => {
-                self.remembered(field, slot)
-            }
-            Kind::Message(child) => {
-                messages(self.contents.class.registry(), bytes, field, child, slot)
-            }
-            _ if field.is_repeated() => self.remembered(field, slot),
-            Kind::String | Kind::Bytes => text(field.kind, slot.payload(span).bytes()),
-            kind => number(kind, slot.number(span, kind.wire_type())),
-        }
+    fn slot(self, field: &Field) -> Slot {
+        self.slots().get(field.slot).copied().unwrap_or_default()
     }
 
     #[inline(never)]
@@ -176,6 +175,21 @@ pub fn text(kind: Kind, bytes: &[u8]) -> Option<Strong> {
     }
 }
 
+/// CPython decodes a word at a time only from an aligned address, and its loop up to one costs
+/// more than this copy.
+#[inline(always)]
+fn string(span: Span<'_>) -> Option<Strong> {
+    #[repr(align(16))]
+    struct Aligned([u8; 128]);
+    let (bytes, rest) = (span.bytes(), span.buffer.get(span.start..).unwrap_or_default());
+    match rest.first_chunk() {
+        Some(chunk) if (8..=chunk.len()).contains(&bytes.len()) => {
+            text(Kind::String, &Aligned(*chunk).0[..bytes.len()])
+        }
+        _ => text(Kind::String, bytes),
+    }
+}
+
 #[inline(always)]
 pub(super) fn number(kind: Kind, bits: u64) -> Option<Strong> {
     // SAFETY: each function takes a plain number and gives a new reference or null.
@@ -235,6 +249,55 @@ fn call(function: &Strong, arguments: &[&Strong]) -> Option<Strong> {
     }
 }
 
+/// Reads a field of a live message whose type has it.
+pub(super) type Getter =
+    unsafe extern "C" fn(*mut ffi::PyObject, &'static Field) -> *mut ffi::PyObject;
+
+/// A small function for each common kind of field is much quicker than one that asks the kind.
+pub(super) fn getter(field: &Field) -> Getter {
+    macro_rules! getter {
+        (|$message:ident, $field:ident, $slot:ident| $value:expr) => {{
+            unsafe extern "C" fn get(
+                object: *mut ffi::PyObject,
+                $field: &'static Field,
+            ) -> *mut ffi::PyObject {
+                // SAFETY: by the promise of a `Getter`'s caller.
+                let $message = unsafe { Handle::new(object) };
+                let $slot = $message.slot($field);
+                Strong::release($value)
+            }
+            get
+        }};
+    }
+    match field.kind {
+        Kind::Message(_) if field.label != Label::Map => getter!(|message, field, slot| {
+            let MessageObject { class, bytes, .. } = message.contents;
+            match field.kind {
+                Kind::Message(child) if !bytes.is_large() => {
+                    messages(class.registry(), bytes, field, child, slot)
+                }
+                _ => message.remembered(field, slot),
+            }
+        }),
+        _ if field.is_repeated() => getter!(|message, field, slot| message.remembered(field, slot)),
+        Kind::String => {
+            getter!(|message, field, slot| string(slot.payload(message.contents.bytes.span())))
+        }
+        Kind::Bytes => getter!(|message, field, slot| {
+            text(Kind::Bytes, slot.payload(message.contents.bytes.span()).bytes())
+        }),
+        Kind::Int64 => getter!(|message, field, slot| {
+            number(Kind::Int64, slot.number(message.contents.bytes.span(), WireType::Varint))
+        }),
+        Kind::Int32 | Kind::Enum(_) => getter!(|message, field, slot| {
+            number(Kind::Int32, slot.number(message.contents.bytes.span(), WireType::Varint))
+        }),
+        _ => getter!(|message, field, slot| {
+            number(field.kind, slot.number(message.contents.bytes.span(), field.kind.wire_type()))
+        }),
+    }
+}
+
 /// `tp_getattro`: goes straight to a field, without the lookup of its descriptor.
 pub(super) unsafe extern "C" fn getattr(
     object: *mut ffi::PyObject,
@@ -242,9 +305,8 @@ pub(super) unsafe extern "C" fn getattr(
 ) -> *mut ffi::PyObject {
     // SAFETY: the interpreter passes a live instance of the class that has this slot.
     unsafe {
-        let message = Handle::new(object);
-        match message.contents.class.field(name) {
-            Some(field) => Strong::release(message.value(field)),
+        match Handle::new(object).contents.class.field(name) {
+            Some((field, get)) => get(object, field),
             None => ffi::PyObject_GenericGetAttr(object, name),
         }
     }
@@ -256,5 +318,5 @@ pub(super) unsafe extern "C" fn get(
     field: *mut c_void,
 ) -> *mut ffi::PyObject {
     // SAFETY: the descriptor has checked the instance's class, and its closure is a static field.
-    unsafe { Strong::release(Handle::new(object).value(&*field.cast())) }
+    unsafe { getter(&*field.cast())(object, &*field.cast()) }
 }

@@ -188,7 +188,7 @@ struct Object<T> {
 }
 
 impl<T: Contents> Object<T> {
-    /// Allocates an instance. Any bytes that its type has after the contents are uninitialised.
+    /// Allocates an instance. Any bytes that its type has after the contents are initialised.
     #[inline(always)]
     fn create(contents: T) -> Option<Strong> {
         let Type { object: class, size, spares } = contents.own_type();
@@ -196,7 +196,7 @@ impl<T: Contents> Object<T> {
         // SAFETY: `new_type` sized the type for a `T`. The block is unused, checked, and filled in
         // before anyone sees it.
         unsafe {
-            let object = spare.map_or_else(|| ffi::PyObject_Malloc(*size).cast(), Cell::take);
+            let object = spare.map_or_else(|| ffi::PyObject_Calloc(1, *size).cast(), Cell::take);
             if object.is_null() {
                 return no_memory();
             }

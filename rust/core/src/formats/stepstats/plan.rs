@@ -59,9 +59,10 @@ impl Segment {
 fn node_at(entry: Span<'_>, at: usize) -> Option<RawField<'_>> {
     let (wire_type, value_at) = (WireType::LengthDelimited, at + 1);
     (u32::from(*entry.buffer.get(at)?) == NODES << 3 | wire_type as u32).then_some(())?;
-    let (size, start) =
-        wire::length(entry.buffer, value_at).ok().filter(|found| found.1 <= at + 3)?;
-    let payload = entry.part(start, start + size as usize);
+    let &[low, high] = entry.buffer.get(value_at..)?.first_chunk()?;
+    (low & high < 0x80).then_some(())?;
+    let (size, start) = wire::length(entry.buffer, value_at);
+    let payload = entry.part(start as usize, start as usize + size as usize);
     (payload.end <= entry.end).then_some(RawField {
         number: NODES,
         wire_type,

@@ -212,8 +212,8 @@ impl Walk {
         true
     }
 
-    /// False if the node is not valid.
-    #[inline(always)]
+    /// False if the node is not valid. Inlined, its walk would not stay in registers.
+    #[inline(never)]
     fn read<'a>(&mut self, node: &mut Node<'a>, span: Span<'a>) -> bool {
         span.prefetch();
         if !self.checks {
