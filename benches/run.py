@@ -34,6 +34,9 @@ HEADLINES = [
     Headline(ARROW, ARROW, "upb"),
     Headline(f"{ARROW}, 2 threads", ARROW, "upb", TWO),
     Headline(ARROW, ARROW, "ptars"),
+    Headline("file to objects", "file to objects", "upb"),
+    Headline("event file to objects", "file to objects", "TensorBoard", shape="event file"),
+    Headline("parse, in Rust", "parse, in Rust", "prost", "tfwire-core"),
     *(
         Headline(f"2 threads, {shape}", ARROW, "tfwire", TWO, shape, scale)
         for shape, scale in (
@@ -132,15 +135,15 @@ def measure(settings: dict[str, str], selection: list[str]) -> Results:
     return results
 
 
-def headline(results: Results) -> list[tuple[str, str, float]]:
-    """Each headline's title, peer and ratio."""
+def headline(results: Results) -> list[tuple[str, str, Result, Result]]:
+    """Each headline's title and peer, with our result and the peer's."""
     rows = []
     for title, work, peer, ours, shape, scale in HEADLINES:
         keys = [(work, shape, scale)] if shape else [key for key in results if key[0] == work]
         own = results.get(keys[0], {}) if keys else {}
         if ours in own and peer in own:
             against = "1 thread" if peer == "tfwire" else peer
-            rows.append((title, against, own[peer].seconds / own[ours].seconds))
+            rows.append((title, against, own[ours], own[peer]))
     return rows
 
 
@@ -163,11 +166,16 @@ def cell(result: Result | None, ours: Result | None) -> str:
     return ", ".join(parts)
 
 
-def tables(results: Results) -> str:
-    rows = [[title, peer, f"**{times(ratio)}**"] for title, peer, ratio in headline(results)]
-    text = "## Headlines\n\n" + markdown(["work", "against", "tfwire's speed"], rows)
-    text += "\n## Every result\n\nA ratio is that column's time over the first column's, "
-    text += "so one under 1 is a loss for the first.\n"
+def headlines(results: Results) -> str:
+    rows = [
+        [title, peer, cell(ours, None), cell(theirs, ours)]
+        for title, peer, ours, theirs in headline(results)
+    ]
+    return markdown(["work", "against", "tfwire", "tfwire's speed, and the peer"], rows)
+
+
+def every_result(results: Results) -> str:
+    text = "A ratio is that column's time over the first column's.\n"
     for work in dict.fromkeys(key[0] for key in results):
         own = {key: contenders for key, contenders in results.items() if key[0] == work}
         first, *others = dict.fromkeys(name for contenders in own.values() for name in contenders)
@@ -186,7 +194,10 @@ def tables(results: Results) -> str:
 def draw(results: Results) -> None:
     from matplotlib.figure import Figure
 
-    bars = [(f"{title} / {peer}", ratio) for title, peer, ratio in headline(results)]
+    bars = [
+        (f"{title} / {peer}", theirs.seconds / ours.seconds)
+        for title, peer, ours, theirs in headline(results)
+    ]
     for (work, shape, scale), own in results.items():
         if work.startswith("file") and scale == 1 and shape != "transformer":
             bars.append((f"{work}, {shape} / upb", own["upb"].seconds / own["tfwire"].seconds))
@@ -224,7 +235,7 @@ def main() -> None:
         "TF_CPP_MIN_LOG_LEVEL": "3",
     }
     results = measure(settings, ["-k", arguments.k] if arguments.k else [])
-    print(text := tables(results))
+    print(every_result(results), text := headlines(results), sep="\n")
     if arguments.write:
         PAGE.write_text(f"{PAGE.read_text().partition(MARKER)[0]}{MARKER}\n\n{text}")
         draw(results)

@@ -37,11 +37,19 @@ install() {
   touch "${stale[@]/#/$venv/has-}"
 }
 
+# pip says either nothing or everything, so this shows only cargo's progress, and all on failure.
+build() {
+  local log=$venv/build.log
+  pip install --verbose --no-build-isolation --no-deps --editable "$root" 2>&1 | tee "$log" |
+    { grep --line-buffered -o 'Compiling [^ ]*' >&2 || true; } ||
+    { cat "$log" >&2 && false; }
+}
+
 set_up() {
   local venv=$root/.venv building=
   unset PYTHONDONTWRITEBYTECODE
   if [ ! -x "$venv/bin/python" ]; then
-    echo "Setting up $venv, which takes a minute or two the first time." >&2
+    echo "Setting up $venv. The first time, that takes a minute or two on two cores." >&2
     "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfwire needs Python 3.11 or later: set PYTHON to one")'
     "${PYTHON:-python3}" -m venv "$venv"
   fi
@@ -51,7 +59,7 @@ set_up() {
   if [ ! -e "$stamp" ] || [ -n "$(find "$root"/{rust/core,rust/python,Cargo.*,pyproject.toml} -type f -newer "$stamp")" ]; then
     has_rust || echo "There is no recent Rust, so only the slower pure back end is set up." >&2
     # The compiler and the downloads run side by side.
-    { pip install --quiet --no-build-isolation --no-deps --editable "$root" >&2 && touch "$stamp"; } &
+    { build && touch "$stamp"; } &
     building=$!
   fi
   install "$@"

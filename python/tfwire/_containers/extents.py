@@ -78,16 +78,18 @@ def _find_header(descriptor: int, offset: int, limit: int) -> int | None:
 
 def _end(descriptor: int, start: int, file_size: int) -> int:
     """Where a range from `start` seems to end between records. It may be empty."""
+    # Ranges shrink toward the file's end, so that the threads finish together.
+    wanted = EXTENT_BYTES // (1 if file_size - start > 4 * EXTENT_BYTES else 2)
     end, small = start, 0
-    while end - start < EXTENT_BYTES and end < file_size:
+    while end - start < wanted and end < file_size:
         header = os.pread(descriptor, HEADER_BYTES, end)
         size = HEADER_BYTES + int.from_bytes(header[:8], "little") + FOOTER_BYTES
         if size > _LONGEST_BYTES or end + size > file_size:
             break
         end, small = end + size, small + 1 if size < _HOP_BYTES else 0
         if small > 3:
-            target = max(start + EXTENT_BYTES, end)
-            is_last = target + EXTENT_BYTES >= file_size
+            target = max(start + wanted, end)
+            is_last = target + wanted >= file_size
             found = (
                 file_size if is_last else _find_header(descriptor, target, target + _LONGEST_BYTES)
             )

@@ -5,6 +5,15 @@
     _ledger/base-TOKEN     most of a large ledger, which then has only what differs from it
     _ledger/damaged-TOKEN  empty: `check` found damage in that part, for an ingest to mend
     _pending/TOKEN.TABLE   a part's file before it is moved to its table's folder
+    _lock                  keeps writers on a disk apart
+
+Each table also has a file with no rows, which gives it its schema and lists the removed sources in
+its footer. Every footer has the format's version. Those of `nodes` and `steps` repeat their sources
+and segments, from which a lost ledger is rebuilt.
+
+A change writes its files to `_pending`, creates the next ledger, and deletes the one before. Only
+then does it move files into the tables and delete the `retired` ones. The next writer undoes or
+finishes a change that was cut off.
 
 A part holds segments, each a run of records of one source. A source's number is never used
 again, and its rows only move to other parts, as segments are joined. The one exception is a

@@ -1,7 +1,11 @@
 """All that knows the older formats. They are read as they are, and rewritten at the first write.
 
-Version 1 had no ledger, no `steps` and fewer columns. Version 2 lacked some columns, and
-its ledger the times of segments.
+Version 1 had no ledger, no `steps` and fewer columns. A part was four files named
+`SOURCE-RECORD.parquet`, and existed exactly when its `nodes` file did. Each footer's `tfwire.part`
+has the source's `identity` and `name`, the `end` record, the `digest` and the `signature`. Only its
+pages have checksums. `steps` is derived from `nodes`, so a step with no rows has none.
+
+Version 2 lacked some columns, and its ledger the times of segments.
 """
 
 from __future__ import annotations

@@ -83,8 +83,13 @@ class _Detector:
 
     def _best(self, choices: list[tuple[Layout, _Ranges]]) -> tuple[Layout, Resemblance]:
         """Of those that fit equally, the first."""
-        head, is_whole = self._head, self._is_whole
-        weighed = [(c, Resemblance(head, is_whole).weigh(c.message, at)) for c, at in choices]
+        weighed = []
+        for layout, ranges in choices:
+            evidence = Resemblance(self._head, self._is_whole).weigh(layout.message, ranges)
+            weighed.append((layout, evidence))
+            # Behind a checksum, no other message looks so much like a trace.
+            if layout.format == "tfrecord" and evidence.is_flawless and evidence.names_a_device:
+                break
         return max(weighed, key=lambda item: item[1].rank)
 
     def _best_tfrecord(self, ranges: _Ranges) -> tuple[Layout, Resemblance]:
