@@ -31,13 +31,14 @@ jobs:
           target: ${{ matrix.target }}
           manylinux: "2_28"
           args: --release --locked --out dist
-      - name: Read a sample with the wheel
+      - name: Test the wheel
         shell: bash
         env:
           TFWIRE_BACKEND: native
         run: |
-          python -m pip install --no-index --find-links dist tfwire
-          python -m tfwire info --strict samples
+          python -m pip install --upgrade pip
+          python -m pip install --group build --group test "$(echo dist/*.whl)[all]"
+          python -m pytest -q -n 2 --dist loadfile -m "not interop and not browser"
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.target }}
@@ -49,16 +50,31 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
-      - name: Build the sdist and the pure wheel, and read a sample
-        env:
-          TFWIRE_BUILD: pure
+          python-version: "3.x"
+      - name: Build the sdist and the pure wheel, and test that on the newest Python
         run: |
-          python -m pip install build
-          python -m build
-          python -m pip install --no-index --find-links dist tfwire
-          python -m tfwire info --strict samples/convnet
+          python -m pip install --upgrade pip build
+          TFWIRE_BUILD=pure python -m build
+          python -m pip install --group build --group test "$(echo dist/*.whl)[all]"
+          TFWIRE_BACKEND=pure python -m pytest -q -n 2 --dist loadfile -m "not interop and not browser"
       - uses: actions/upload-artifact@v4
         with:
           name: pure-wheel-and-sdist
           path: dist
+
+  publish:
+    if: startsWith(github.ref, 'refs/tags/v')
+    needs: [native, pure]
+    runs-on: ubuntu-24.04
+    # PyPI must list this workflow and environment as the project's trusted publisher.
+    environment: pypi
+    permissions:
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          path: dist
+          merge-multiple: true
+      - name: Check that the tag names this version
+        run: test -f "dist/tfwire-${GITHUB_REF_NAME#v}.tar.gz"
+      - uses: pypa/gh-action-pypi-publish@release/v1
