@@ -53,6 +53,7 @@ class Legend:
     is_eager_op = staticmethod(naming.is_eager_op)
     is_python_op = staticmethod(naming.is_python_op)
     is_parallel_stage = staticmethod(naming.is_parallel_stage)
+    has_parallel_form = staticmethod(naming.has_parallel_form)
     is_working_stage = staticmethod(naming.is_working_stage)
     stage_depth = staticmethod(naming.stage_depth)
 

@@ -141,6 +141,12 @@ def is_parallel_stage(name: str) -> bool:
     return name.rpartition("::")[2].startswith(("Parallel", "MapAndBatch"))
 
 
+def has_parallel_form(name: str) -> bool:
+    """Whether tf.data could run a stage on several elements at once."""
+    forms = ("Map", "Batch", "Interleave", "FlatMap", "TFRecord", "TextLine", "FixedLengthRecord")
+    return name.rpartition("::")[2].startswith(forms)
+
+
 def is_working_stage(name: str | None) -> bool:
     """Whether a span is of a stage of tf.data that does more than wait for the one before."""
     return stage_depth(name) > 1 and not (name or "").endswith("Prefetch")

@@ -114,6 +114,8 @@ class GapWords:
             advice = "input op"
         elif Legend.is_parallel_stage(stage):
             advice = "parallel stage"
+        elif not Legend.has_parallel_form(stage):
+            advice = "serial stage"
         else:
             advice = "stage" if "Prefetch" in stage else "pipeline"
         name, detail = (around.name, stage) if around else (stage, op)

@@ -143,19 +143,27 @@ fn append_meanings(batch: &mut Batch, place: &Place, nodes: &[Node]) {
     batch.all_ints(Column::TransferBytes, found.iter().map(|(meaning, _)| meaning.transfer_bytes));
 }
 
+/// The texts are gone through twice, so they are found first.
+#[inline(always)]
+fn append_texts<'a>(
+    batch: &mut Batch,
+    column: Column,
+    nodes: &[Node<'a>],
+    text: impl Fn(&Node<'a>) -> &'a [u8],
+) {
+    if batch.wants(column) {
+        let texts: Vec<_> = nodes.iter().map(text).collect();
+        batch.all_texts(column, texts.iter().copied().map(Some));
+    }
+}
+
 /// Appends a row of `nodes` for each. `place` is the first one's.
 #[inline(never)]
 pub(super) fn append_nodes(batch: &mut Batch, place: &Place, nodes: &[Node]) {
     use Column::{Category, Details, Inputs, Kind, Name, Op, TransferBytes};
     batch.all_ints(Column::Row, (place.row..place.row + nodes.len() as i64).map(Some));
-    for (column, slot) in
-        [(Column::NodeName, node::NODE_NAME), (Column::TimelineLabel, node::TIMELINE_LABEL)]
-    {
-        if batch.wants(column) {
-            let texts: Vec<_> = nodes.iter().map(|node| node.bytes(slot)).collect();
-            batch.all_texts(column, texts.iter().copied().map(Some));
-        }
-    }
+    append_texts(batch, Column::NodeName, nodes, |node| node.bytes(node::NODE_NAME));
+    append_texts(batch, Column::TimelineLabel, nodes, |node| node.bytes(node::TIMELINE_LABEL));
     if [Name, Op, Kind, TransferBytes, Category, Inputs, Details].iter().any(|c| batch.wants(*c)) {
         append_meanings(batch, place, nodes);
     }
