@@ -23,7 +23,7 @@ from support.files import (
 )
 from support.google import google
 from support.made_up import mutated, random_fields
-from support.running import NATIVE, python
+from support.running import NATIVE, on_posix, python
 
 import tfwire
 from tfwire._backend import primitives, pure
@@ -217,6 +217,7 @@ def test_the_choice_is_visible(tmp_path, module, wanted, out, err):
 
 
 @pytest.mark.parametrize("backend", ["native", "pure"] if NATIVE else ["pure"])
+@on_posix
 def test_the_core_needs_only_the_standard_library(tmp_path, backend):
     script = """
         import sys

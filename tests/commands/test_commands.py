@@ -19,7 +19,7 @@ from support.files import (
 )
 from support.google import StepStats, google
 from support.made_up import EPOCH_US, HOSTILE_NAMES, node, numbered, stats
-from support.running import COMMAND, cli, cli_json
+from support.running import COMMAND, cli, cli_json, on_posix
 
 import tfwire
 
@@ -83,6 +83,7 @@ def test_a_trace_with_no_rows_is_explained(command, name, reason, tmp_path):
 @pytest.mark.parametrize(
     "command", ["info", "cat", "summary", "memory", "critical-path", "diff", "sql"]
 )
+@on_posix
 def test_names_stay_text_in_the_terminal(command, write, tmp_path):
     def row(index, name):
         memory = [
@@ -243,6 +244,12 @@ def test_a_closed_pipe_is_quiet(line, status):
     ) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", status)
+
+
+def test_piped_names_are_utf8(write):
+    path = write("trace", stats(node("世界", 0)).SerializeToString())
+    line = [*COMMAND, "sql", "select node_name from nodes", path, "--csv"]
+    assert subprocess.check_output(line).decode().split() == ["node_name", "世界"]
 
 
 @pytest.mark.parametrize("command", ["ingest", "summary"])

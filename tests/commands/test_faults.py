@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from support.files import CLUSTER, CONVNET, plain, tfrecord
 from support.made_up import numbered, numbers
-from support.running import COMMAND, cli, wait_for
+from support.running import COMMAND, cli, on_posix, wait_for
 from support.timelines import timeline
 
 import tfwire
@@ -28,6 +28,7 @@ pytestmark = pytest.mark.one_backend
     ],
     ids=["summary", "sql", "convert"],
 )
+@on_posix
 def test_a_signal_is_quiet_and_leaves_nothing(line, stop, tmp_path):
     with subprocess.Popen(
         [*COMMAND, *line],
@@ -95,12 +96,11 @@ def test_an_output_never_replaces_a_trace_that_was_found(command, write, tmp_pat
     traces = {"trace.json": timeline(numbered(0)), "steps": tfrecord(numbered(1))}
     for name, data in traces.items():
         path = write(f"logs/{name}", data)
-        (tmp_path / f"link-{name}").symlink_to(path)
-        for source, output in (
-            (logs, path),
-            (f"{logs}/*", path),
-            (logs, tmp_path / f"link-{name}"),
-        ):
+        pairs = [(logs, path), (f"{logs}/*", path)]
+        if os.name == "posix":
+            (link := tmp_path / f"link-{name}").symlink_to(path)
+            pairs.append((logs, link))
+        for source, output in pairs:
             assert "both" in cli(command, source, "-o", output, status=2).err
         assert path.read_bytes() == data
     archive = shutil.make_archive(tmp_path / "logs", "zip", logs)

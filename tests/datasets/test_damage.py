@@ -1,6 +1,7 @@
 """Damage to a dataset is reported, found by `check`, and mended by `ingest`."""
 
 import json
+import os
 import random
 import shutil
 import warnings
@@ -77,7 +78,7 @@ def test_check_finds_it_and_ingest_mends_it(harm, victim, logs, out):
         path := max(out.glob(victim.replace("*1-*", "000000001-*").replace("*2-*", "000000002-*")))
     )
     (found,) = cli_json("dataset", "check", out, status=2)["damage"]
-    assert str(path).startswith(found["file"])
+    assert str(path).startswith(os.path.normpath(found["file"]))
     cli("info", out, "--strict", status=2)
     assert "warning" in cli("info", out).err
     cli("ingest", logs, "-o", out)
@@ -100,7 +101,7 @@ def test_what_no_source_can_mend_is_reported_until_it_is_removed(logs, out, tmp_
     assert "left as it is" in cli("dataset", "compact", out).err
     assert "not mended" in cli("ingest", logs, "-o", out).err
     cli("dataset", "compact", out)
-    assert "b/trace were lost" in cli("dataset", "check", out, status=2).out
+    assert f"b{os.sep}trace were lost" in cli("dataset", "check", out, status=2).out
     rows, reports = skipping(out, "memory")
     assert (set(rows["run"].to_pylist()), reports, stored(out).num_rows) == ({"a"}, 1, nodes)
     assert len(list((out / "_damaged").iterdir())) == 1

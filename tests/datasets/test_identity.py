@@ -6,6 +6,7 @@ import functools
 import gzip
 import http.server
 import os
+import re
 import shutil
 import threading
 
@@ -14,7 +15,7 @@ import pytest
 from support.datasets import append, assert_holds, held, record, records, stored
 from support.files import tfrecord
 from support.made_up import numbered
-from support.running import cli, cli_json
+from support.running import cli, cli_json, on_posix
 from support.timelines import timeline
 
 import tfwire
@@ -55,6 +56,7 @@ def test_a_file_that_only_begins_as_one_that_is_gone(write, out, monkeypatch):
     assert held(out) == [0, 1, 2]
 
 
+@on_posix
 def test_a_file_url_a_link_and_an_archive_of_the_logs(write, out, tmp_path):
     path = write("logs/a", records(0))
     (tmp_path / "link").symlink_to(path.parent)
@@ -174,7 +176,7 @@ def test_a_file_that_is_deleted_or_fails_in_mid_run(write, out, monkeypatch):
     with monkeypatch.context() as patch, pytest.warns(UserWarning) as caught:
         patch.setattr(TraceFile, "__init__", failing)
         tfwire.ingest(first.parent, out, on_damage="skip")
-    assert sorted(str(each.message).rpartition("/")[2] for each in caught) == [
+    assert sorted(re.split(r"[/\\]", str(each.message))[-1] for each in caught) == [
         "1 was deleted before it could be read",
         "output error",
     ]

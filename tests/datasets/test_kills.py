@@ -21,7 +21,7 @@ from support.datasets import (
     tables,
 )
 from support.files import DATA, SMALL, tfrecord
-from support.running import COMMAND, cli, python, wait_for
+from support.running import COMMAND, cli, on_posix, python, wait_for
 
 import tfwire
 
@@ -92,7 +92,7 @@ def test_a_kill_at_every_change_of_a_first_ingest(write, out, small_parts):
         assert_holds(copy, path)
 
 
-@pytest.mark.parametrize("failing", [1, 11, 12, 14, 26])
+@pytest.mark.parametrize("failing", [1, 11, 12, 14, pytest.param(26, marks=on_posix)])
 def test_a_full_disk(failing, write, out, small_parts, monkeypatch):
     path, calls = write("trace", tfrecord(SMALL, SMALL, SMALL)), []
     cli("ingest", write("empty", b""), "-o", out)
@@ -110,6 +110,7 @@ def test_a_full_disk(failing, write, out, small_parts, monkeypatch):
     assert_holds(out, path)
 
 
+@on_posix
 def test_a_write_that_the_system_refuses(out):
     script = """
         import resource, sys

@@ -2,22 +2,19 @@
 
 import os
 import random
-import sys
 
 import pytest
 from support.files import SMALL, field
 from support.google import google
-from support.running import NATIVE, capped, python
+from support.running import NATIVE, capped, on_linux, python
 
 import tfwire
 from tfwire._messages.containers import MOST_SCALARS
 from tfwire._messages.long_lists import LongScalars
 
 native = pytest.mark.skipif(not NATIVE, reason="needs the native back end")
-with_limits = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 
 
-@with_limits
 def test_a_packed_field_of_30_mb_reads_within_a_memory_limit():
     code = r"""
         data = b"\x52\x80\x87\xa7\x0e" + b"\x01" * 29_999_998 + b"\xac\x02"
@@ -36,7 +33,7 @@ def test_a_packed_field_of_30_mb_reads_within_a_memory_limit():
 
 
 @native
-@with_limits
+@on_linux
 def test_no_operation_aborts_within_a_memory_limit():
     """Each needs more than the 12 MB that are left."""
     code = r"""

@@ -12,7 +12,7 @@ import zipfile
 import pytest
 from support.files import COMPRESSORS, TRACES, field, shared, tfrecord, trace_event
 from support.made_up import numbered, numbers
-from support.running import cli, cli_json, salvage, until_error
+from support.running import cli, cli_json, on_posix, salvage, until_error
 
 import tfwire
 from tfwire._formats.recognition import expand
@@ -93,6 +93,7 @@ def test_runs_are_those_of_the_folder(write, tmp_path):
     assert runs(f"{tmp_path}/*.zip")[::6] == ["a/eval", "logs/eval"]
 
 
+@on_posix
 def test_an_archive_in_a_folder_is_passed_over_but_a_glob_may_ask_for_it(write, tmp_path):
     for index in range(12):
         write(f"{index}.tgz", PACKERS["tgz"]({"a": tfrecord(numbered(index))}))

@@ -6,7 +6,7 @@ import pytest
 from google.protobuf import json_format
 from support.files import COMPRESSORS, VERSION_EVENT, delimited, tfrecord, trace_event
 from support.made_up import numbered, numbers
-from support.running import wait_for
+from support.running import on_posix, wait_for
 
 import tfwire
 from tfwire._containers.options import Options
@@ -162,6 +162,7 @@ def test_reading_beside_a_writer(name, tmp_path):
     assert numbers(seen) == [0, 1, 2]
 
 
+@on_posix
 def test_what_is_unfinished_at_the_timeout_is_a_warning(write):
     descriptors = len(os.listdir("/dev/fd"))
     with warnings.catch_warnings(record=True) as caught:

@@ -22,7 +22,7 @@ from support.files import (
 )
 from support.google import Event, RunMetadata, StepStats, assert_same
 from support.made_up import numbered, numbers, stats
-from support.running import salvage
+from support.running import on_linux, salvage
 
 import tfwire
 
@@ -183,9 +183,10 @@ def test_a_log_directory(write, tmp_path):
     write("config.json", b'{"step_stats": true, "nested": {"devStats": []}}')
     write("empty", b"")
     write("run2/.a.X7fG2k", STEPS[0].SerializeToString())
-    os.mkfifo(tmp_path / "fifo")
-    (tmp_path / "latest").symlink_to("run10")
-    (tmp_path / "run2" / "loop").symlink_to(tmp_path)
+    if os.name == "posix":
+        os.mkfifo(tmp_path / "fifo")
+        (tmp_path / "latest").symlink_to("run10")
+        (tmp_path / "run2" / "loop").symlink_to(tmp_path)
     assert numbers(tfwire.read(tmp_path)) == [0, 1, 2, 3]
     assert numbers(tfwire.read(f"{tmp_path}/run*/a")) == [0, 1]
     assert numbers(tfwire.read(f"{tmp_path}/run10/c[1].pb")) == [3]
@@ -193,6 +194,7 @@ def test_a_log_directory(write, tmp_path):
         list(tfwire.read(f"{tmp_path}/*.pbtxt"))
 
 
+@on_linux
 def test_a_name_that_is_not_utf8(tmp_path):
     (tmp_path / os.fsdecode(b"\xff.pb")).write_bytes(SMALL)
     assert next(tfwire.read(tmp_path)).source.endswith("\\xff.pb")

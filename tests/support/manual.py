@@ -1,6 +1,7 @@
 """The manual's pages, and their examples."""
 
 import re
+import shutil
 
 import pytest
 
@@ -19,6 +20,6 @@ def examples(needs_tensorflow):
 
 
 def run_example(code, folder, monkeypatch):
-    (folder / "samples").symlink_to(SAMPLES)
+    shutil.copytree(SAMPLES, folder / "samples")
     monkeypatch.chdir(folder)
     exec(code, {})

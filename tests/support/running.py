@@ -11,11 +11,15 @@ import time
 import warnings
 from types import SimpleNamespace
 
+import pytest
+
 import tfwire
 from tfwire._cli.main import main
 
 COMMAND = [sys.executable, "-m", "tfwire"]
 NATIVE = tfwire.backend == "native"
+on_posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such thing")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits or names")
 
 
 def ours(name):
@@ -23,7 +27,9 @@ def ours(name):
 
 
 def cli(*arguments, status=0, is_terminal=False):
-    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    out, err = (
+        io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True) for _ in range(2)
+    )
     out.isatty = lambda: is_terminal
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
@@ -66,6 +72,8 @@ def python(code, *arguments, **options):
 
 def capped(megabytes, code, *arguments, seconds=120):
     """Runs code with caps on address space and CPU time, and gives what it printed."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux limits the address space")
     limits = f"""
         import resource, sys, tfwire
         resource.setrlimit(resource.RLIMIT_AS, ({megabytes << 20},) * 2)

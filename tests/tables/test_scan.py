@@ -13,7 +13,7 @@ from support import files
 from support.files import DIALECTS, SMALL, field, google_steps, shared, tfrecord
 from support.google import Event, RunMetadata, google
 from support.made_up import CPU, GPU, node, numbered, stats
-from support.running import NATIVE, python, salvage
+from support.running import NATIVE, on_posix, python, salvage
 
 import tfwire
 from tfwire._containers import extents
@@ -355,6 +355,7 @@ def test_a_pipe_is_scanned_once_and_queried_often():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@on_posix
 def test_a_scan_works_in_a_forked_child():
     script = """
         import os, sys, tfwire

@@ -7,7 +7,7 @@ import warnings
 import pytest
 from support.files import COMPRESSORS, SMALL, field, header, tfrecord, trace_event
 from support.made_up import numbered
-from support.running import NATIVE, python
+from support.running import NATIVE, on_posix, python
 
 import tfwire
 from tfwire._containers import compression, extents
@@ -114,6 +114,7 @@ def test_a_huge_step_is_shared_by_node_range(is_event, write):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.one_backend
 @pytest.mark.parametrize("name", ["trace", "trace.gz"])
+@on_posix
 def test_a_stream_that_was_begun_before_a_fork(name, write):
     script = """
         import os, signal, sys, pyarrow, tfwire

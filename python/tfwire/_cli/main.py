@@ -15,7 +15,7 @@ from functools import partial
 from importlib import import_module
 
 from tfwire._backend import NAME
-from tfwire._cli.output import discard_output
+from tfwire._cli.output import discard_output, redirect_as_on_unix
 from tfwire._cli.signals import Signals
 from tfwire._display import inert
 from tfwire._errors import Error
@@ -93,6 +93,7 @@ def _is_expected(error: Exception) -> bool:
 def _run(argv: Sequence[str] | None, signals: Signals) -> int:
     if argv is None:
         argv = sys.argv[1:]
+        redirect_as_on_unix()
         # Collecting every module's cycles at exit would take an eighth of a short command's time.
         atexit.register(gc.freeze)
         # Nearly all that a command makes lasts until its end.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,6 +63,22 @@ def print_result(is_json: bool, result: Any, **options: int) -> None:
         return print_json(result)
     with printed() as text:
         result._write(text, **options)
+
+
+class _WindowsPipe(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            # This is what Windows calls a pipe whose reader has gone.
+            raise BrokenPipeError() if error.errno == errno.EINVAL else error from None
+
+
+def redirect_as_on_unix() -> None:
+    """Windows would write a file or a pipe in a code page that lacks most of the world's names."""
+    if os.name == "nt" and not sys.stdout.isatty():
+        pipe = _WindowsPipe(sys.stdout.fileno(), "w", closefd=False)
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(pipe), "utf-8")
 
 
 def discard_output() -> None:
