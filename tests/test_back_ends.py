@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import tomllib
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import pyarrow as pa
@@ -206,7 +207,7 @@ def test_the_choice_is_visible(tmp_path, module, wanted, out, err):
         ignore=shutil.ignore_patterns("*.so", "*.pyd"),
     )
     if module:
-        (copy / "_native.abi3.so").write_bytes(module)
+        (copy / f"_native{EXTENSION_SUFFIXES[-1]}").write_bytes(module)
     result = python(
         "import tfwire; print(tfwire.backend)",
         cwd=tmp_path,

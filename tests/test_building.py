@@ -4,6 +4,7 @@ import runpy
 
 import pytest
 from support.files import ROOT
+from support.running import on_posix
 
 pytestmark = pytest.mark.one_backend
 NEW, OLD = "echo cargo 1.100.0", "echo cargo 1.75.0"
@@ -21,6 +22,7 @@ NO_TOOLCHAIN = "echo 'error: rustup could not choose a version of cargo to run' 
     ],
     ids=["new", "none", "old cargo", "old rustc", "no toolchain"],
 )
+@on_posix
 def test_a_rust_that_will_not_do_gives_the_pure_wheel(
     cargo, rustc, obstacle, write, tmp_path, monkeypatch
 ):

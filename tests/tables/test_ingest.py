@@ -8,7 +8,7 @@ from support import files
 from support.datasets import assert_holds, names, stored, tables
 from support.files import COMPRESSORS, SMALL, delimited, scalar_event, tfrecord, trace_event
 from support.made_up import numbered
-from support.running import COMMAND, cli, cli_json, wait_for
+from support.running import COMMAND, cli, cli_json, on_posix, wait_for
 
 import tfwire
 
@@ -68,7 +68,9 @@ def test_unchanged_grown_and_rewritten(format, write, out):
 
     times = path.stat()
     path.write_bytes(encode(0) + encode(7) + encode(2))
-    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    # Windows does not tell when a file was really changed.
+    if os.name == "posix":
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert cli_json("ingest", path, "-o", out, "--replace")["rewritten"] == 1
     assert names(out) == ["n0", "n7", "n2"]
 
@@ -99,6 +101,7 @@ def test_standard_input_is_known_by_its_content(out):
     assert names(out) == ["n0", "n1"]
 
 
+@on_posix
 def test_following_and_going_on_afterwards(write, out):
     path = write("logs/a", record(0))
     cli("ingest", path.parent, "-o", out)

@@ -382,6 +382,7 @@ lazy = tfwire.scan(Endless(), threads=2)
 
 
 @pytest.mark.parametrize("consume", ["lazy.to_arrow()", "pyarrow.table(lazy)"])
+@on_posix
 def test_ctrl_c_stops_a_scan(consume, write):
     script = f"{ENDLESS}try: {consume}\nexcept BaseException as error: print(repr(error))"
     path = write("step", tfrecord(SMALL + field(99, bytes(200_000))))

@@ -3,6 +3,7 @@
 import json
 import statistics
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from google.protobuf import json_format
@@ -120,7 +121,7 @@ def test_series_and_runs_are_never_pooled(write, tmp_path):
         line.split()[:5] for line in cli("summary", tmp_path).out.splitlines() if "eval_" in line
     ] == [["a", "eval_", "9", "50.0", "us"]]
     apart = analysis.summary([tmp_path / "a", tmp_path / "b"], tag="train")
-    assert [each.run for each in apart.series] == [str(tmp_path / "a"), str(tmp_path / "b")]
+    assert [Path(each.run) for each in apart.series] == [tmp_path / "a", tmp_path / "b"]
     assert cli_json("summary", tmp_path, "--run", "a", "--tag", "ev*_")["steps"] == 9
     assert cli_json("critical-path", tmp_path, "--run", "b")["step_ns"] == 700_000
     assert "no row matches" in cli("summary", tmp_path, "--run", "c", status=2).err

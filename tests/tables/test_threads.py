@@ -44,6 +44,7 @@ def outcome(path, threads, on_damage="skip"):
             return type(error), error.args
 
 
+@on_posix
 def test_workers_read_their_own_ranges(small_units, write, monkeypatch):
     loaded, load = [], extents.Extent.load
     monkeypatch.setattr(
