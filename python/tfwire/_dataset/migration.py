@@ -36,7 +36,7 @@ from tfwire._extras import require
 from tfwire._formats import clock
 from tfwire._schema.columns import TABLES, arrow_schema
 from tfwire._sources.patterns import run_of
-from tfwire._sources.places import local_path
+from tfwire._sources.places import local_path, shared_length
 from tfwire._sources.urls import without_secrets
 
 _VERSION_1 = {
@@ -114,7 +114,7 @@ def _add_part(
 def _name_runs(ledger: Ledger) -> None:
     """Version 1 did not note which folder was named, so that is taken to be the one they share."""
     paths = {n: re.split(r"[/\\]", e.name) for n, e in ledger.entries.items() if e.identity}
-    shared = len(os.path.commonprefix([path[:-1] for path in paths.values()]))  # noqa: RUF071
+    shared = shared_length(*(path[:-1] for path in paths.values()))
     taken: set[str] = set()
     for number, path in paths.items():
         # Two URLs may have differed in their secrets alone.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tfwire._formats.opening.versions import fullest
 from tfwire._sources.finding import find
 from tfwire._sources.kinds import Dataset, File, Folder, HasStep, Messages, Source, SourceLike
+from tfwire._sources.places import shared_length
 from tfwire._sources.urls import WEB
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 def _relative(file: File, folder: Folder | Dataset) -> str:
     """What a file's name has more than its folder's. A query or a chain may follow it in both."""
-    start = len(os.path.commonprefix([file.name, folder.name]))  # noqa: RUF071
+    start = shared_length(file.name, folder.name)
     own = file.name[start : start + len(file.name) - len(folder.name)]
     return own.replace(os.sep, "/").strip("/")
 

@@ -134,7 +134,8 @@ class _Converter:
             if not isinstance(value, bool if field.type == field.TYPE_BOOL else str):
                 raise ValueError(f"{_describe(value)} is not a value for {field.full_name}")
             if field.type == field.TYPE_BYTES and isinstance(value, str):
-                value = base64.b64decode(value + "=" * (-len(value) % 4), b"-_", validate=True)
+                standard = value.replace("-", "+").replace("_", "/") + "=" * (-len(value) % 4)
+                value = base64.b64decode(standard, validate=True)
             return checked(field, value)
         return _number(field, value)
 

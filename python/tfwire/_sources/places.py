@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from tfwire._sources.urls import URL, WEB, without_secrets
@@ -13,6 +15,11 @@ def local_path(location: str) -> str | None:
     if location.startswith(("file://", "local://")):
         return os.path.expanduser(location.partition("://")[2])
     return None if URL.match(location) else location
+
+
+def shared_length(*names: Sequence[str]) -> int:
+    """How many characters, or parts, all of them begin with."""
+    return sum(1 for _ in takewhile(lambda own: len(set(own)) == 1, zip(*names, strict=False)))
 
 
 def refuse_the_web(url: str) -> None:

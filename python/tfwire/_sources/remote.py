@@ -256,7 +256,8 @@ class _WebFile(_Resuming):
 def open_url(url: str, path: str | None = None, *, seeks: bool = False) -> IO[bytes]:
     """Where a reader seeks and a web server has no ranges, the file is first downloaded."""
     if not url.startswith(WEB) or len(links(url)) > 1:
-        return io.BufferedReader(_StoredFile(url, path))
+        # The default buffer of Python 3.14 would make each small read a large request.
+        return io.BufferedReader(_StoredFile(url, path), 8 << 10)
     raw = _WebFile(url, seeks)
     if not seeks or (raw.has_ranges and raw.size is not None and raw.size > _FIRST_RANGE_BYTES):
         return io.BufferedReader(raw)
