@@ -40,12 +40,15 @@ pub struct Hooks<'py> {
     invalid: Bound<'py, PyAny>,
 }
 
+/// An interned name, its field, and what reads that.
+type Named = (Strong, &'static Field, Getter);
+
 pub struct Class {
     pub message: &'static MessageType,
     pub(super) own_type: Type,
     registry: &'static OnceLock<Registry>,
     /// An open-addressed table from the address of an interned name to its field.
-    names: Box<[Option<(Strong, &'static Field, Getter)>; BUCKETS]>,
+    names: Box<[Option<Named>; BUCKETS]>,
 }
 
 pub struct Registry {
