@@ -60,7 +60,7 @@ LIBRARIES = {
     r"|xml/etree/Element|xml/dom/(minidom|expatbuilder)|sqlite3/dbapi2|urllib/(parse|request))",
 }
 UNCALLED = re.compile(r"test|example|benchmark|/(tools|applications|datasets|experimental|v1)/")
-# A file whose name is made of these words may be a user's.
+# A file whose name is any one word, or is made of these words, may be a user's.
 WORDS = """
     activation activations agent app args attention audio aug augment augmentation base batch
     batches batching bench buffer cache callback callbacks checkpoint checkpointing checkpoints cnn
@@ -103,7 +103,7 @@ def write(wheels: Path) -> None:
         library = next((name for name, start in LIBRARIES.items() if re.match(start, path)), None)
         if library and not UNCALLED.search(path):
             stem = PurePosixPath(path).stem
-            is_common = words.issuperset(stem.split("_"))
+            is_common = (stem.isalpha() and stem.islower()) or words.issuperset(stem.split("_"))
             own = set(functions(text)) if is_common else set()
             if own or not is_common:
                 found[stem, library] |= own

@@ -62,6 +62,12 @@ def test_a_users_file_may_have_the_name_of_a_librarys():
     assert (found.name, found.detail) == ("__getitem__", "dataset.py:9")
 
 
+@pytest.mark.parametrize("file", ["t.py", "beta.py", "mesh.py", "random.py", "shutil.py"])
+def test_any_file_of_one_word_may_be_the_users(file):
+    found = only(program(((f"${file}:5 tokenize",), 600)))
+    assert (found.name, found.detail) == ("tokenize", f"{file}:5")
+
+
 def test_the_function_around_several_lesser_ones_is_named():
     outer = ("$data.py:3 batches", "$data.py:20 augment")
     parts = [((*outer, f"$data.py:{line} part{line}"), 200) for line in (30, 40, 50)]

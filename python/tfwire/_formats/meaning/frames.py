@@ -128,14 +128,14 @@ class Code:
 
     def _library(self, name: str, file: str, line: int, caller: Frame | None) -> str | None:
         stem = file.removesuffix(".py")
-        known, is_plain = _table().get(stem, {}), stem.isalpha() and stem.islower()
+        known = _table().get(stem, {})
         # Another version of a library has other private functions.
         is_internal = line > _LONG_FILE and name.startswith(("_", "<")) and name[-1] != "_"
 
         def has_it(library: str) -> bool:
             functions, is_in_use = known[library], library in self._in_use
             if not functions:
-                return is_in_use or not is_plain
+                return True
             return (is_in_use and is_internal) or _defines(functions, name, line, is_in_use)
 
         found = list(filter(has_it, known))
