@@ -13,7 +13,7 @@ from support import files
 from support.files import DIALECTS, SMALL, field, google_steps, shared, tfrecord
 from support.google import Event, RunMetadata, google
 from support.made_up import CPU, GPU, node, numbered, stats
-from support.running import NATIVE, on_posix, python, salvage
+from support.running import NATIVE, on_linux, on_posix, python, salvage
 
 import tfwire
 from tfwire._containers import extents
@@ -394,7 +394,7 @@ def test_ctrl_c_stops_a_scan(consume, write):
         assert "KeyboardInterrupt" in process.communicate(timeout=60)[0]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@on_linux
 def test_memory_stays_flat(write):
     script = (
         ENDLESS

@@ -170,7 +170,7 @@ class TraceFile:
             self._decompressor.is_growing = is_growing
 
     def shared_pieces(self, threads: int) -> Iterator[Piece | Extent]:
-        """The pieces of a file that is not growing, for threads that share the reading."""
+        """The pieces of a file that is not growing. Ranges of it suit even one thread."""
         raw, cutter = self.raw, self.cutter
         if isinstance(raw, FileWindow) and raw.may_hold(_UNSHARED_BYTES):
             raw.threads = threads

@@ -182,7 +182,7 @@ fn text_array(
 ) -> Result<StringArray, ArrowError> {
     let fits = ends.last() as usize <= bytes.len()
         && nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len());
-    // With no early exit, this is twice as fast as `is_ascii`.
+    // Nearly all text is ASCII, so the early exit of `is_ascii` would only add branches.
     if !(fits && bytes.iter().fold(0, |bits, byte| bits | byte) < 0x80) {
         return StringArray::try_new(ends, bytes, nulls);
     }
