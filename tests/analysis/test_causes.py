@@ -246,3 +246,13 @@ def test_eager_ops_that_hide_their_launches_are_told():
 def test_copying_a_calls_arguments_is_no_mere_launch():
     found = only(program((("PjitFunction(step)", "DevicePut"), 100)))
     assert found.name == "DevicePut" and "on the device" in found.advice
+
+
+def test_tensorflow_retracing_is_told_in_its_own_words():
+    def fill(run):
+        run.host("train_step", 1, 600, tf_function_call="traced-nonXla")
+        run.layers(602, 398, launch=(599, 1))
+
+    found = only(Gpus(fill, 8).made.data)
+    assert "retracing and compiling `train_step` 8 times" in found.text
+    assert "tensors" in found.advice and "jit" not in found.advice

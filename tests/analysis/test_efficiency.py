@@ -249,3 +249,15 @@ def test_other_peoples_profiles(name):
         buffers = plans[module.partition("(")[0], viewed["peak_bytes"]].buffers
         listed = {(own.name, own.shape, own.bytes, own.group.title()) for own in buffers}
         assert {(n, s.partition("{")[0], *rest) for n, s, *rest in viewed["top"]} <= listed
+
+
+@pytest.mark.parametrize(("time", "is_told"), [(2, False), (400, True)])
+def test_without_limits_a_product_is_held_against_the_others(time, is_told):
+    module = Module()
+    names = ["thin", "wide.1", "wide.2", "wide.3"]
+    for name in names:
+        module.gemm(name, "f32", 512, 16 if name == "thin" else 512, 512)
+    kernels = [(name, name, time if name == "thin" else 200) for name in names]
+    found = analysis.summary(on_gpu(module.proto, lambda _: kernels, chip={})).findings
+    assert [each.name for each in found] == ["thin/dot_general"] * is_told
+    assert all("at 1/64 of the other products' FLOP/s" in each.text for each in found)

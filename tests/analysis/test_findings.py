@@ -130,7 +130,7 @@ def test_appended_steps_are_split():
     [
         ("replicated", "that every device repeats"),
         ("new_shapes", "for new shapes"),
-        ("jitted_anew", "again for the same shapes"),
+        ("jitted_anew", "for the same shapes"),
     ],
 )
 def test_what_only_the_hlo_shows(name, words):

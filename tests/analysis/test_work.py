@@ -170,3 +170,21 @@ def test_ops_that_lost_their_jit_are_no_drift():
     jitted, eager = ["step"] * 4, ["add", "exp", "mul", "neg"]
     assert "op-by-op" in analysis.diff(on_cpu(jitted, 240), on_cpu(eager, 360)).headline
     assert not analysis.diff(on_cpu(eager, 240), on_cpu(eager, 360)).regressed
+
+
+def test_work_that_no_layer_holds_is_told_by_its_ops():
+    rows = [node(f"dense{index}/MatMul", index * 100, 100, op="MatMul") for index in range(3)]
+    ops = ["Tile", "Cast", "Sum", "Greater"] * 2
+    rows += [node(f"{op}_{at}", 300 + at * 80, 80 - at % 4, op=op) for at, op in enumerate(ops)]
+    outlook = analysis.summary(stats(*rows)).outlook
+    assert outlook.endswith("68% is in ops with no scope, most of all `Tile`, `Cast`, `Sum`.")
+
+
+def test_a_wait_for_work_that_does_not_begin_is_told_and_blamed_on_nothing():
+    def fill(run):
+        run.host("PjitFunction(step)", 0, 10)
+        run.host("$api.py:2000 block_until_ready", 10, 990)
+        run.layers(800, 199, launch=(1, 8))
+
+    result = analysis.summary(Gpus(fill).made.data)
+    assert not result.findings and result.outlook.startswith("For 79% of the step, the host waits")

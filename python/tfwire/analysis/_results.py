@@ -179,7 +179,7 @@ class Summary(Shown, Frozen):
     that was spent launching GPU work; in the lists, those rows have the kind "dispatch".
     `stragglers` holds the worst few of `straggler_count`. `step_ns` and `period_ns` are those of
     the first of `series`, which took the most time. Of `findings`, the largest comes first.
-    Where compute bounds the step, `outlook` says what takes the most of it. `by` groups `top`.
+    Where no finding is about the work, `outlook` says what takes the most. `by` groups `top`.
     """
 
     steps: int

@@ -77,6 +77,13 @@ def _convolution(own: Instruction, input: Array, output: Array) -> int:
     return 2 * batch * features * output.dimensions[axes.integer(10)] * taps // groups
 
 
+def described(own: Instruction) -> str:
+    """What sort of product an instruction is."""
+    if own.opcode != "convolution":
+        return "a product"
+    return f"a {'grouped or depthwise ' * (own.fields.integer(50) > 1)}convolution"
+
+
 def product_flops(program: Program, own: Instruction) -> int | None:
     """None for any other instruction. It raises for one that lacks what it should have."""
     if own.opcode in ("dot", "ragged-dot", "scaled-dot"):

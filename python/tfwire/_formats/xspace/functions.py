@@ -30,16 +30,18 @@ def _forward_only(evidence: Evidence, plan: Plan) -> dict[str, float]:
 
 
 def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[str, object]]:
-    """Whether a function was compiled again for the same shapes or for new ones, the share of all
-    work that it repeats on every device or does without training, and the Python functions of the
-    costliest source lines.
+    """Whether a function was compiled again for the same shapes or for new ones, how often
+    TensorFlow traced it, the share of all work that it repeats on every device or does without
+    training, and the Python functions of the costliest source lines.
     """
-    compiled, ran, repeated = Counter[str](), Counter[str](), Counter[str]()
+    compiled, ran, repeated, traced = (Counter[str]() for _ in range(4))
     lines, homes = Counter[Source](), dict[Source, Program]()
     for variant, label in zip(evidence.variants, evidence.labels, strict=True):
         shape = evidence.shapes[variant[0]]
         if label.category == "compile":
             compiled[label.module or ""] += variant[4]
+            if shape.text("tf_function_call").startswith("traced"):
+                traced[label.module or ""] += variant[4]
         elif label.module and label.hlo_op and shape.role & role.WORK and label.kind != "host":
             ran[label.module] += 1
             program = programs.of(shape)[1]
@@ -54,6 +56,8 @@ def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[s
         shapes = [each.signature for each in programs.latest(name, _COMPARED_PROGRAMS)]
         if len(shapes) > 1 and all(shapes):
             yield {"function": name, "same_shapes": len(set(shapes)) < len(shapes)}
+    for name, count in traced.most_common(_MOST_FUNCTIONS):
+        yield {"function": name, "traced": count}
     for name in sorted(+repeated):
         yield {"function": name, "repeated": round(repeated[name] / evidence.work, 3)}
     for name, share in _forward_only(evidence, plan).items():

@@ -7,17 +7,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from tfwire._formats.hlo.buffers import plan
+from tfwire._formats.hlo.products import described
 from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._formats.meaning.costs import Limits
 from tfwire._formats.meaning.naming import is_dense_math
-from tfwire._formats.xspace.costs import Ops
+from tfwire._formats.xspace.costs import Op, Ops
 from tfwire._formats.xspace.limits import limits
 from tfwire._formats.xspace.programs import Programs
 from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema.profile import PlaneRow
 
 Fact = dict[str, object]
-_LONGEST_OPS = 3
+_LONGEST_OPS, _COMPARED_OPS = 3, 8
+# A product lags if another does this many times its FLOPs, and its bytes, in the same time. The
+# first convolution of a sound model, with its three channels, can be 20 times slower than the rest.
+_FLOPS_LEAD, _BYTES_LEAD = 50, 4
 # No smaller buffer is what fills a device.
 _LARGE_BYTES = 32 << 20
 
@@ -30,6 +34,34 @@ def _slack(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
             label, efficiency = evidence.labels[costs[0][0]], runs * floor[0] * 1000 / time
             told = {"share": time / evidence.work, "efficiency": efficiency, "bound": floor[1]}
             yield {"function": label.name or label.node_name, "slack": told}
+
+
+def _laggards(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
+    """Where no limit is stated, the other long products show what the chip can do."""
+    rates, shapes = dict[Op, tuple[float, float]](), {}
+    for op, time in ops.times.most_common(_COMPARED_OPS):
+        costs = list(ops.costs(op))
+        runs = sum(evidence.variants[at][4] * cost.runs for at, cost in costs)
+        for _, cost in costs[:1] if time > 0 and runs else ():
+            if cost.sort == "product" and cost.flops and cost.bytes:
+                rates[op] = cost.flops * runs / time, cost.bytes * runs / time
+                shapes[op] = cost.shapes
+    flops, size = (max((own[at] for own in rates.values()), default=0) for at in (0, 1))
+    slow = [
+        op
+        for op, own in rates.items()
+        if own[0] * _FLOPS_LEAD < flops and own[1] * _BYTES_LEAD < size
+    ]
+    for op in slow[:1]:
+        label = evidence.labels[ops.variants[op][0]]
+        heavy = op[1] and (own := op[1].instruction(op[2])) and op[1].heaviest(own)[0]
+        told = {
+            "share": sum(map(ops.times.__getitem__, slow)) / evidence.work,
+            "factor": flops / rates[op][0],
+            "what": f"{described(heavy) if heavy else 'a product'} of `{shapes[op]}`",
+            "source": label.source_file and f"{label.source_file}:{label.source_line}",
+        }
+        yield {"function": label.name or label.node_name, "laggard": told}
 
 
 def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
@@ -94,6 +126,8 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
     if chip:
         yield from _slack(evidence, ops, chip)
         yield from _float32(evidence, ops, chip)
+    else:
+        yield from _laggards(evidence, ops)
     modules = Counter[tuple[str | None, Program | None]]()
     for op, time in ops.times.items():
         modules[op[:2]] += time

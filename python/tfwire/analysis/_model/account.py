@@ -38,6 +38,10 @@ class Account:
         """Of a column of the ledger."""
         return mean(picked(column, self._rows))
 
+    @property
+    def is_compute_bound(self) -> bool:
+        return self.mean(self.ledger.compute) * 2 >= self.step_ns
+
     @cached_property
     def causes(self) -> list[Cause]:
         return causes(self.costs, self.mean(self.ledger.calls))

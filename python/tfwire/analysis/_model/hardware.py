@@ -40,6 +40,10 @@ def _wastes(steps: Steps, at: list[int]) -> Iterator[Waste]:
         slow = f"which this chip does at 1/{said['factor']:.0f} of its peak"
         what, why = f"float32 products such as `{name}`, {slow}", f"It is in float32, {slow}"
         yield Waste(name, said["share"], what, why, "float32")
+    for name, said in facts_of(steps, at, "laggard", share=float, factor=float, what=str):
+        slow = f"{said['what']}, at 1/{said['factor']:,.0f} of the other products' FLOP/s"
+        what = f"`{name}`{_at(source := said.get('source'))} and its like: {slow}"
+        yield Waste(name, said["share"], what, f"It is {slow}", "laggard", source)
     for name, said in facts_of(steps, at, "slack", share=float, efficiency=float, bound=str):
         if said["efficiency"] < _FAR:
             far = f"reaches {said['efficiency']:.0%} of the chip's limit on {said['bound']}"

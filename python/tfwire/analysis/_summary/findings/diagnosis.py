@@ -152,7 +152,12 @@ class Diagnosis:
         drafts = list(self._drafts(account, sample, gaps))
         is_told = any(draft.kind in ("hot_op", "imbalance") for draft in drafts)
         outlook = "" if is_told else layers.outlook(account, sample)
-        if outlook and not drafts and (beside := rival(model, account)).words:
+        if (
+            outlook
+            and not drafts
+            and account.is_compute_bound
+            and (beside := rival(model, account)).words
+        ):
             outlook += f" The ops share the CPU with {duration(beside.time_ns)} a step in "
             outlook += f"{beside.words}."
         buffer = hog(steps, account.at)

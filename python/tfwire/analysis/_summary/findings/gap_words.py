@@ -90,13 +90,16 @@ class GapWords:
         sameness = stated(self._steps, self._account.at, "same_shapes")
         name = profile.main(_NAME, 0.1) or (next(iter(sameness)) if len(sameness) == 1 else None)
         more = " and others" * (profile.share(lambda blame: blame.name in (name, None)) < 0.9)
-        where = "is spent compiling" + (f" {quoted(name)}{more}" if name else "")
         is_same = sameness.get(name or "")
-        why, advice = {
-            None: ("", "compile"),
-            True: (" again for the same shapes", "same shapes"),
-            False: (" for new shapes", "new shapes"),
-        }[None if is_same is None else bool(is_same)]
+        verb, why, advice = "compiling", "", "compile"
+        if (traces := stated(self._steps, self._account.at, "traced").get(name or "", 0)) > 1:
+            verb, why, advice = "retracing and compiling", f" {traces:,.0f} times", "retraced"
+        elif traces:
+            verb = "tracing and compiling"
+        elif is_same is not None:
+            verb, advice = "recompiling", "same shapes" if is_same else "new shapes"
+            why = " for the same shapes" if is_same else " for new shapes"
+        where = f"is spent {verb}" + (f" {quoted(name)}{more}" if name else "")
         caller = profile.deepest(_callers)
         where += why + self._when(profile) + (f", called from {titled(caller)}" if caller else "")
         return Draft("compile", name or COMPILING, profile.cost, where, advice)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._summary.findings.sample import Sample
-from tfwire.analysis._summary.findings.shares import NAMED, VAGUE
+from tfwire.analysis._summary.findings.shares import DOUBTFUL, NAMED, VAGUE
 from tfwire.analysis._summary.findings.wording import Draft, quoted
 
 # The model branches where this many scopes have this share of the work each.
@@ -59,8 +59,8 @@ def _layers(sample: Sample, paths: dict[int, _Path]) -> dict[_Path, float]:
 
 def _compute_ns(account: Account, sample: Sample) -> float:
     """0 unless it bounds the step."""
-    time = account.mean(account.ledger.compute)
-    return time if time * 2 >= account.step_ns and any(sample.compute.values()) else 0
+    is_bound = account.is_compute_bound and any(sample.compute.values())
+    return account.mean(account.ledger.compute) if is_bound else 0
 
 
 def heavy_layer(account: Account, sample: Sample) -> Iterator[Draft]:
@@ -77,10 +77,18 @@ def heavy_layer(account: Account, sample: Sample) -> Iterator[Draft]:
         yield Draft("hot_op", name, compute * first, where, "layer", op.source)
 
 
-def outlook(account: Account, sample: Sample) -> str:
-    """The answer for a run that is bound by compute, and has no finding about that."""
-    if not (compute := _compute_ns(account, sample)):
+def _awaiting(account: Account) -> str:
+    time = sum(cause.profile.cost for cause in account.causes if cause.sort == "wait")
+    if time < DOUBTFUL * account.step_ns:
         return ""
+    text = f"For {time / account.step_ns:.0%} of the step, the host waits for work that it has "
+    return text + "launched, and yet no op runs. The profile does not show what holds that work up."
+
+
+def outlook(account: Account, sample: Sample) -> str:
+    """The answer for a run that has no finding about its work."""
+    if not (compute := _compute_ns(account, sample)):
+        return _awaiting(account)
     text = f"The step is bound by compute ({compute / account.step_ns:.0%})."
     times, legend = sample.compute, sample.model.legend
     layers, whole = _layers(sample, paths := _paths(sample)), sum(times.values())
@@ -96,6 +104,13 @@ def outlook(account: Account, sample: Sample) -> str:
     text += (
         f" Its heaviest layer is {quoted('/'.join(largest(layers)))}, with {most:.0%} of the work."
     )
+    loose = [id for id in paths if not paths[id] and legend[id].op]
+    if (share := sum(map(times.__getitem__, loose)) / whole) >= max(DOUBTFUL, most):
+        kinds = summed((legend[id].op or "" for id in loose), map(times.__getitem__, loose))
+        listed = ", ".join(
+            map(quoted, heapq.nlargest(_FEWEST_LAYERS, sorted(kinds), kinds.__getitem__))
+        )
+        return f"{text} {share:.0%} is in ops with no scope, most of all {listed}."
     odd = [id for id in paths if legend[id].op and not legend[id].is_dense_math]
     kinds = summed((legend[id].op or "" for id in odd), map(times.__getitem__, odd))
     if kinds and (share := max(kinds.values()) / whole) >= VAGUE:
