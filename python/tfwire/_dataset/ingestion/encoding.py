@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -70,7 +70,7 @@ class PartWriter:
     def __init__(
         self, store: Store, lanes: Lanes, encoder: Any = primitives.ParquetEncoder
     ) -> None:
-        self._store, self._lanes, self._token = store, lanes, secrets.token_hex(8)
+        self._store, self._lanes, self._token = store, lanes, os.urandom(8).hex()
         self._encoders = {table: encoder(table, typed(TABLES[table])) for table in STORED_TABLES}
         self._batches: dict[str, list[Any]] = {table: [] for table in STORED_TABLES}
         self._bytes = dict.fromkeys(STORED_TABLES, 0)

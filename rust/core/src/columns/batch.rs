@@ -14,6 +14,7 @@ pub const MAX_ROWS: usize = 1 << 16;
 pub const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Keeps a column of text within Arrow's 32-bit offsets.
 const MAX_VALUE_BYTES: usize = 1 << 30;
+const MAX_COLUMN_BYTES: usize = MAX_VALUE_BYTES + MAX_TEXT_BYTES;
 
 /// Values that a run of rows has in common.
 pub struct Shared<'a> {
@@ -106,17 +107,20 @@ impl Batch {
             return;
         }
         for &(column, text) in shared.texts {
-            if let Some(text) = text
-                && self.wants(column)
-                && self.fits(text)
-            {
-                self.open(column, Type::Text, first..end).repeat_text(text, end - first);
-            }
+            text.inspect(|text| self.repeat_text(column, text, first..end));
         }
         for &(column, number) in shared.numbers {
             if self.wants(column) {
                 self.open(column, Type::Int64, first..end).numbers.resize(end, number);
             }
+        }
+    }
+
+    /// Gives one text to some rows, at least one, that follow those which the column has.
+    pub fn repeat_text(&mut self, column: Column, text: &[u8], rows: Range<usize>) {
+        if self.wants(column) {
+            let values = self.open(column, Type::Text, rows.clone());
+            self.is_oversized |= values.repeat_text(text, rows.len(), MAX_COLUMN_BYTES).is_none();
         }
     }
 
@@ -234,15 +238,15 @@ impl Batch {
     ) {
         if self.wants(column) {
             let values = self.open_rows(column, Type::Text, all.size_hint().0);
-            match values.extend_texts(all, MAX_VALUE_BYTES + MAX_TEXT_BYTES) {
+            match values.extend_texts(all, MAX_COLUMN_BYTES) {
                 Some(size) => self.text_bytes += size,
                 None => self.is_oversized = true,
             }
         }
     }
 
-    /// Gives [`Self::into_arrow`] a finished column, whose memory other batches may share. `None`
-    /// stands for one that was too large to make.
+    /// Gives [`Self::into_arrow`] a finished column. `None` stands for one that was too large to
+    /// make.
     pub fn all_ready(&mut self, column: Column, array: Option<ArrayRef>) {
         self.is_oversized |= array.is_none();
         self.ready.extend(array.map(|array| (column, array)));

@@ -3,6 +3,7 @@
 //! A batch leaves as Arrow, or for the analyses as plain numbers, with each text interned.
 
 mod batch;
+mod copies;
 mod names;
 pub mod parquet;
 mod request;

@@ -1,5 +1,6 @@
 //! The values of one column, and the two forms in which they leave.
 
+use super::copies::copies;
 use super::names::Names;
 use super::request::Type;
 use crate::message::wire::prefetch;
@@ -27,6 +28,8 @@ pub(super) struct Values {
     pub ends: Vec<i32>,
     pub bytes: Vec<u8>,
     nulls: Vec<Range<usize>>,
+    /// If this is not 0, `bytes` is one text, which stands for so many copies of itself.
+    repeats: usize,
 }
 
 impl Values {
@@ -103,16 +106,37 @@ impl Values {
         })
     }
 
-    /// Appends a text `count` times, which is at least once.
-    pub fn repeat_text(&mut self, text: &[u8], count: usize) {
-        let (start, size) = (self.bytes.len(), text.len() * count);
-        self.bytes.reserve(size);
-        self.bytes.extend_from_slice(text);
+    /// Appends a text `count` times, which is at least once, unless the column would pass `limit`
+    /// bytes. A column that takes this takes no single texts.
+    pub fn repeat_text(&mut self, text: &[u8], count: usize, limit: usize) -> Option<()> {
+        let start = self.ends.last().map_or(0, |end| *end as usize);
+        let size = text.len().checked_mul(count).filter(|size| *size <= limit - start)?;
+        self.ends.extend((1..count + 1).map(|copies| (start + copies * text.len()) as i32));
+        if self.ends.len() == count + 1 {
+            text.clone_into(&mut self.bytes);
+            self.repeats = count;
+        } else if self.repeats > 0 && self.bytes == text {
+            self.repeats += count;
+        } else {
+            self.write_repeats();
+            self.bytes.extend_from_slice(text);
+            self.lengthen(start, size);
+        }
+        Some(())
+    }
+
+    fn write_repeats(&mut self) {
+        let repeats = std::mem::take(&mut self.repeats);
+        self.lengthen(0, self.bytes.len() * repeats);
+    }
+
+    /// Repeats the bytes from `start` on, until there are `size` of them.
+    fn lengthen(&mut self, start: usize, size: usize) {
+        self.bytes.reserve((start + size).saturating_sub(self.bytes.len()));
         while self.bytes.len() - start < size {
             let done = self.bytes.len() - start;
             self.bytes.extend_from_within(start..start + done.min(size - done));
         }
-        self.ends.extend((1..count + 1).map(|copies| (start + copies * text.len()) as i32));
     }
 
     /// An id for each text, and 0 for null; any other value as it is, and [`NULL`] for null.
@@ -122,7 +146,9 @@ impl Values {
             return vec![null; rows];
         }
         self.pad(rows, kind, 0);
-        if kind == Type::Text {
+        if self.repeats > 0 {
+            self.numbers = names.intern([&self.bytes[..]].into_iter()).repeat(rows);
+        } else if kind == Type::Text {
             let texts = self.ends.windows(2).map(|at| &self.bytes[at[0] as usize..at[1] as usize]);
             self.numbers = names.intern(texts);
         }
@@ -146,15 +172,20 @@ impl Values {
     pub fn into_array(mut self, kind: Type, rows: usize) -> Result<ArrayRef, ArrowError> {
         self.pad(rows, kind, 0);
         let nulls = self.null_buffer(rows);
-        let Self { numbers, ends, mut bytes, .. } = self;
+        let Self { numbers, ends, mut bytes, repeats, .. } = self;
         let each = numbers.iter().copied();
         Ok(match kind {
+            Type::Text if repeats > 0 => {
+                let (ends, all) = (OffsetBuffer::new(ends.into()), copies(&bytes, repeats));
+                Arc::new(text_array(ends, all, nulls, is_ascii(&bytes))?)
+            }
             Type::Text => {
+                let is_ascii = is_ascii(&bytes);
                 // The room that was set aside is a guess. Giving it back copies, so it must be much.
                 if bytes.capacity() > 3 * bytes.len() {
                     bytes.shrink_to_fit();
                 }
-                Arc::new(text_array(OffsetBuffer::new(ends.into()), bytes.into(), nulls)?)
+                Arc::new(text_array(OffsetBuffer::new(ends.into()), bytes.into(), nulls, is_ascii)?)
             }
             Type::Int64 => Arc::new(Int64Array::new(numbers.into(), nulls)),
             Type::Int32 => Arc::new(Int32Array::new(each.map(|n| n as i32).collect(), nulls)),
@@ -175,15 +206,20 @@ impl Values {
     }
 }
 
+/// Nearly all text is, so the early exit of the standard library's test would only add branches.
+fn is_ascii(bytes: &[u8]) -> bool {
+    bytes.iter().fold(0, |bits, byte| bits | byte) < 0x80
+}
+
 fn text_array(
     ends: OffsetBuffer<i32>,
     bytes: Buffer,
     nulls: Option<NullBuffer>,
+    is_ascii: bool,
 ) -> Result<StringArray, ArrowError> {
     let fits = ends.last() as usize <= bytes.len()
         && nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == ends.len());
-    // Nearly all text is ASCII, so the early exit of `is_ascii` would only add branches.
-    if !(fits && bytes.iter().fold(0, |bits, byte| bits | byte) < 0x80) {
+    if !(fits && is_ascii) {
         return StringArray::try_new(ends, bytes, nulls);
     }
     // SAFETY: the lengths agree, and ASCII is UTF-8 wherever it is cut.

@@ -194,10 +194,7 @@ impl<'a, const N: usize> View<'a, N> {
     /// A single string or bytes field.
     #[inline(always)]
     pub fn bytes(&self, slot: usize) -> &'a [u8] {
-        let Slot { at, count: 1.. } = self.slots[slot] else { return &[] };
-        let (length, start) = wire::length(self.span.buffer, at as usize);
-        let (start, length) = (start as usize, length as usize);
-        self.span.buffer.get(start..start + length).unwrap_or_default()
+        self.slots[slot].payload(self.span).bytes()
     }
 
     /// The elements of a list of messages or strings.

@@ -27,6 +27,11 @@ pub struct Column {
     present: usize,
 }
 
+fn bounds_of(mut numbers: impl Iterator<Item = i64>) -> Option<[i64; 2]> {
+    let first = numbers.next()?;
+    Some(numbers.fold([first; 2], |[least, most], n| [least.min(n), most.max(n)]))
+}
+
 impl Column {
     pub fn new(name: &'static str, kind: Type) -> Self {
         let (dictionary, repetitions, definitions, numbers, plain) = Default::default();
@@ -109,9 +114,15 @@ impl Column {
     pub fn bounds(&self) -> Option<[Vec<u8>; 2]> {
         match self.kind {
             Type::Int64 => {
-                let widen = |[least, most]: [i64; 2], &n: &i64| [least.min(n), most.max(n)];
-                let bounds = self.numbers.iter().fold([*self.numbers.first()?; 2], widen);
-                Some(bounds.map(|bound| bound.to_le_bytes().to_vec()))
+                // A whole dictionary has each of the values once.
+                let distinct =
+                    self.dictionary.page.as_chunks().0[..self.dictionary.distinct()].iter();
+                let bounds = bounds_of(distinct.map(|number| i64::from_le_bytes(*number)));
+                Some(
+                    bounds
+                        .or_else(|| bounds_of(self.numbers.iter().copied()))?
+                        .map(|bound| bound.to_le_bytes().to_vec()),
+                )
             }
             Type::Float64 => {
                 let reals = self.plain.as_chunks().0.iter().map(|real| f64::from_le_bytes(*real));

@@ -1,5 +1,6 @@
 //! The distinct values of a column in one row group, and each row's index among them.
 
+use super::encodings::long_run;
 use arrow_array::StringArray;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -71,14 +72,25 @@ impl Dictionary {
 
     /// Takes all of a column's integers, unless too many are distinct for that to pay.
     pub fn of_numbers(&mut self, numbers: &[i64]) -> bool {
-        let mut known = HashMap::default();
-        for run in numbers.chunk_by(|a, b| a == b) {
+        let (mut known, mut rest) = (HashMap::default(), numbers);
+        self.indices.reserve(numbers.len());
+        while let Some(&number) = rest.first() {
             let next = known.len() as u32;
-            let index = *known.entry(run[0]).or_insert_with(|| {
-                self.page.extend_from_slice(&run[0].to_le_bytes());
+            let index = *known.entry(number).or_insert_with(|| {
+                self.page.extend_from_slice(&number.to_le_bytes());
                 next
             });
-            self.indices.extend(std::iter::repeat_n(index, run.len()));
+            // Short runs would only make branches that are hard to predict.
+            match long_run(rest) {
+                Some(run) => {
+                    self.indices.extend(std::iter::repeat_n(index, run));
+                    rest = &rest[run..];
+                }
+                None => {
+                    self.indices.push(index);
+                    rest = &rest[1..];
+                }
+            }
             if known.len() > MOST_NUMBERS {
                 return false;
             }

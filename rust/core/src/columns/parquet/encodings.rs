@@ -9,6 +9,19 @@ fn bits_of(value: u64) -> u32 {
     u64::BITS - value.leading_zeros()
 }
 
+/// How many values at the front are equal, unless those are few.
+#[inline(always)]
+pub fn long_run<T: Copy + Eq>(values: &[T]) -> Option<usize> {
+    let (blocks, _) = values.as_chunks::<SHORTEST_RUN>();
+    let &[first, .., last] = blocks.first()?;
+    (first == last).then_some(())?;
+    let is_even =
+        |block: &&[T; SHORTEST_RUN]| block.iter().fold(true, |all, v| all & (*v == first));
+    let whole =
+        Some(SHORTEST_RUN * blocks.iter().take_while(is_even).count()).filter(|n| *n > 0)?;
+    Some(whole + values[whole..].iter().take_while(|value| **value == first).count())
+}
+
 /// Packs the low `width` bits of each value, lowest first, and fills up the last byte.
 #[inline]
 pub fn pack(values: impl Iterator<Item = u64>, width: u32, out: &mut Vec<u8>) {
@@ -66,17 +79,20 @@ pub fn indices(values: &[u32], distinct: usize, out: &mut Vec<u8>) {
         if !values.is_empty() {
             encode_varint((values.len().div_ceil(8) as u64) << 1 | 1, out);
             let end = out.len() + values.len().next_multiple_of(8) * bytes;
-            pack(values.iter().map(|&value| value.into()), width, out);
+            match bytes {
+                1 => out.extend(values.iter().map(|&value| value as u8)),
+                2 => out.extend(values.iter().flat_map(|&value| (value as u16).to_le_bytes())),
+                _ => pack(values.iter().map(|&value| value.into()), width, out),
+            }
             out.resize(end, 0);
         }
     };
     let (mut start, mut at) = (0, 0);
     while let Some(&value) = values.get(at) {
-        let run = values[at..].iter().take_while(|&&other| other == value).count();
-        if run < SHORTEST_RUN {
+        let Some(run) = long_run(&values[at..]) else {
             at += 8;
             continue;
-        }
+        };
         packed(&values[start..at], out);
         encode_varint((run as u64) << 1, out);
         out.extend_from_slice(&value.to_le_bytes()[..bytes]);

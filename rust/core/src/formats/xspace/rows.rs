@@ -10,7 +10,6 @@ use super::texts::Texts;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
 use crate::reduce::{Row, seek};
-use arrow_array::ArrayRef;
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -45,8 +44,6 @@ pub struct Rows {
     bounds: Vec<usize>,
     /// The bytes of text in the labels of each variant, line and step.
     weights: [Vec<usize>; 3],
-    /// For each label of the steps, its first step's text, repeated for as long as a batch.
-    repeated: Vec<OnceLock<Option<ArrayRef>>>,
     changes: OnceLock<Vec<Change>>,
     threads: usize,
 }
@@ -84,6 +81,24 @@ fn gather(batch: &mut Batch, columns: &[(Column, Cells)], keys: &[u32]) {
             Cells::Ints(ints) => {
                 sparse(batch, *column, keys.iter().map(|key| *ints.get(*key as usize)?))
             }
+        }
+    }
+}
+
+/// The same for keys that come in long runs.
+fn gather_runs(batch: &mut Batch, columns: &[(Column, Cells)], keys: &[u32]) {
+    let runs = Vec::from_iter(keys.chunk_by(|a, b| a == b));
+    for own in columns {
+        let (column, Cells::Texts(texts)) = own else {
+            gather(batch, std::slice::from_ref(own), keys);
+            continue;
+        };
+        let mut end = 0;
+        for run in &runs {
+            end += run.len();
+            texts
+                .get(run[0])
+                .inspect(|text| batch.repeat_text(*column, text, end - run.len()..end));
         }
     }
 }
@@ -136,8 +151,7 @@ impl Rows {
         }
         let weights =
             [&labels.by_variant, &labels.by_line, &labels.by_step].map(|each| weights(each));
-        let repeated = labels.by_step.iter().map(|_| OnceLock::new()).collect();
-        Self { divided, labels, bounds, weights, repeated, changes: OnceLock::new(), threads }
+        Self { divided, labels, bounds, weights, changes: OnceLock::new(), threads }
     }
 
     /// The allocations and frees at some places.
@@ -225,25 +239,6 @@ impl Rows {
             sparse(batch, Column::AllocatedBytes, sizes.into_iter());
         }
         batch.end_rows(lengths.len());
-    }
-
-    /// A file's name is often longer than the rest of a row, so batches share one copy of it.
-    fn step_labels(&self, batch: &mut Batch, steps: &[u32]) {
-        let (Some(&first), Some(&last)) = (steps.first(), steps.last()) else { return };
-        let length = self.divided.order.len().min(MAX_ROWS);
-        for (label, repeated) in self.labels.by_step.iter().zip(&self.repeated) {
-            if let (column, Cells::Texts(texts)) = label
-                && let Some(text) = texts.get(0)
-                && (first..=last).all(|step| texts.get(step) == Some(text))
-                && steps.len() <= length
-                && text.len() * length <= MAX_TEXT_BYTES
-            {
-                let whole = repeated.get_or_init(|| texts.column(&vec![0; length]));
-                batch.all_ready(*column, whole.as_ref().map(|whole| whole.slice(0, steps.len())));
-            } else {
-                gather(batch, std::slice::from_ref(label), steps);
-            }
-        }
     }
 
     fn memory_events(&self, batch: &mut Batch, changes: &[Change]) {
@@ -374,7 +369,7 @@ impl Rows {
         batch.all_ints(Column::Row, keys.rows.iter().map(|row| Some(i64::from(*row))));
         gather(batch, &self.labels.by_variant, &keys.variants);
         gather(batch, &self.labels.by_line, &keys.lines);
-        self.step_labels(batch, &keys.steps);
+        gather_runs(batch, &self.labels.by_step, &keys.steps);
         next.unwrap_or(places.end)
     }
 }
