@@ -256,3 +256,27 @@ def test_tensorflow_retracing_is_told_in_its_own_words():
     found = only(Gpus(fill, 8).made.data)
     assert "retracing and compiling `train_step` 8 times" in found.text
     assert "tensors" in found.advice and "jit" not in found.advice
+
+
+def test_tracing_for_an_export_is_not_taken_for_retracing():
+    def fill(run):
+        run.host("__call__", 1, 500, tf_function_call="traced-nonXla")
+        run.host("_traced_save", 501, 100, tf_function_call="traced-nonXla")
+        run.layers(602, 398, launch=(599, 1))
+
+    found = only(Gpus(fill, 8).made.data)
+    assert "exports a SavedModel" in found.text and "less often" in found.advice
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_the_runtime_copying_arrays_to_the_device_is_told(waits):
+    def fill(run):
+        run.host("PjitFunction(step)", 0, 10)
+        run.host("H2D Dispatch", 10, 490, "tf_XLAPjRtCpuClient/7")
+        if waits:
+            run.host("$api.py:2000 block_until_ready", 10, 990)
+        run.layers(500, 499, launch=(1, 8))
+
+    found = only(Gpus(fill).made.data)
+    assert (found.kind, found.name) == ("copy", "H2D Dispatch")
+    assert found.share == pytest.approx(0.49, abs=0.01)

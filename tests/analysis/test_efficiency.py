@@ -261,3 +261,48 @@ def test_without_limits_a_product_is_held_against_the_others(time, is_told):
     found = analysis.summary(on_gpu(module.proto, lambda _: kernels, chip={})).findings
     assert [each.name for each in found] == ["thin/dot_general"] * is_told
     assert all("at 1/64 of the other products' FLOP/s" in each.text for each in found)
+
+
+def findings_of(module, times):
+    kernels = [(name, name, time) for name, time in times.items()]
+    return analysis.summary(on_gpu(module.proto, lambda _: kernels, chip={})).findings
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_float64_is_told(dtype):
+    module, names = Module(), ["a", "b", "c", "d"]
+    for name in names:
+        module.gemm(name, dtype, 512, 512, 512)
+    found = findings_of(module, dict.fromkeys(names, 200))
+    assert ["float64" in each.text for each in found] == [True] * (dtype == "f64")
+
+
+@pytest.mark.parametrize("gradient", ["scatter", "multiply"])
+def test_the_dense_update_of_an_embedding_table_is_told(gradient):
+    module, table, times = Module(), shape("f32", 100_000, 16), dict.fromkeys("abcd", 100)
+    for name in times:
+        module.gemm(name, "f32", 512, 512, 512)
+    weights = module.add("table", "parameter", table)
+    module.add("grad", gradient, table, scope="transpose(jvp(embed))/grad")
+    for name in ("mean", "variance", "update"):
+        module.add(name, "add", table, [weights], scope=f"{name}/add")
+    found = findings_of(module, times | {"grad": 60, "mean": 60, "variance": 80, "update": 100})
+    assert len(found) == (gradient == "scatter")
+    for each in found:
+        assert "embedding table, `f32[100000,16]`" in each.text
+        assert each.share == pytest.approx(300 / 700, abs=0.01)
+
+
+def test_an_op_with_no_scope_is_told_by_the_library_function_that_made_it():
+    module, library = Module(), "/lib/site-packages/keras/src/"
+    frame = module.stack(
+        ("train.py", "main"),
+        (f"{library}metrics/confusion_metrics.py", "AUC.update_state.<locals>.count"),
+        (f"{library}metrics/metrics_utils.py", "update_confusion_matrix_variables"),
+        (f"{library}backend/jax/core.py", "cast"),
+    )
+    module.add("convert", "convert", shape("f32", 8), frame=frame)
+    for name in "abc":
+        module.add(name, "add", shape("f32", 8))
+    (found,) = findings_of(module, {"convert": 700, "a": 100, "b": 100, "c": 100})
+    assert "`convert` of `AUC.update_state` in `main` (train.py:1)" in found.text

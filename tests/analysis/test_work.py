@@ -188,3 +188,24 @@ def test_a_wait_for_work_that_does_not_begin_is_told_and_blamed_on_nothing():
 
     result = analysis.summary(Gpus(fill).made.data)
     assert not result.findings and result.outlook.startswith("For 79% of the step, the host waits")
+
+
+def test_checks_for_nans_all_over_a_model_are_one_finding():
+    rows = [node(f"dense{at}/MatMul", at * 100, 70, op="MatMul") for at in range(8)]
+    rows += [node(f"dense{at}/Check", at * 100 + 70, 30, op="CheckNumerics") for at in range(8)]
+    (found,) = analysis.summary(stats(*rows)).findings
+    assert "checks for NaNs" in found.text and found.share == pytest.approx(0.3)
+
+
+def test_eager_ops_and_the_gaps_between_them_are_one_finding():
+    def fill(run):
+        for index in range(12):
+            module, at = f"f{index % 3}", index * 100
+            run.host(f"PjitFunction({module})", at, 30)
+            facts = {"hlo_op": f"op.{index % 3}", "hlo_module": f"jit_{module}"}
+            run.host(facts["hlo_op"], at + 30, 70, "tf_X", **facts)
+        run.host("PjitFunction(step)", 1200, 1)
+        run.host("dot", 1201, 299, "tf_X", hlo_op="dot", hlo_module="jit_step")
+
+    (found,) = analysis.summary(Gpus(fill, 8, lambda _: 1500).made.data).findings
+    assert "op-by-op" in found.text and "Launching them takes 36" in found.text

@@ -3,7 +3,7 @@
 from support.files import field, varint
 from support.profiles import GPU, HOST, Made
 
-TYPES = {"f32": 11, "bf16": 16, "u8": 6}
+TYPES = {"f64": 12, "f32": 11, "bf16": 16, "u8": 6}
 US = 1000
 # An A100: 108 cores at 1.41 GHz, which do 312 TFLOP/s in bf16 and half of that in TF32.
 A100 = {"core_count": 108, "clock_rate": 1_410_000, "memory_bandwidth": 2 * 10**12}
@@ -32,16 +32,26 @@ class Module:
 
     def __init__(self):
         self.names, self._parts, self._buffers, self._events = [], [], [], []
+        self._frames = b""
 
-    def add(self, name, opcode, result, operands=(), more=b"", size=0, scope=""):
+    def add(self, name, opcode, result, operands=(), more=b"", size=0, scope="", frame=0):
         self.names.append(name)
         id = len(self.names)
         own = field(1, name.encode()) + field(2, opcode.encode()) + field(3, result)
-        own += field(7, field(2, f"jit(step)/{scope or name}".encode()) + field(3, b"model.py"))
+        source = number(15, frame) if frame else field(3, b"model.py")
+        own += field(7, field(2, f"jit(step)/{scope or name}".encode()) + source)
         self._parts.append(field(2, own + number(35, id) + numbers(36, operands) + more))
         self._buffers.append(number(1, id) + number(2, size) + field(3, number(4, id)))
         self._events += [(0, id), *((1, operand) for operand in operands)]
         return id
+
+    def stack(self, *calls):
+        """The module's one stack, of files and functions. Gives the last, which is innermost."""
+        for at, (file, function) in enumerate(calls, 1):
+            self._frames += field(1, file.encode()) + field(2, function.encode())
+            self._frames += field(3, number(1, at) + number(2, at) + number(3, at))
+            self._frames += field(4, number(1, at) + number(2, at - 1))
+        return len(calls)
 
     def gemm(self, name, dtype, rows, inner, columns):
         left = self.add(f"{name}.a", "parameter", shape(dtype, rows, inner))
@@ -57,7 +67,9 @@ class Module:
 
     @property
     def proto(self):
-        module = field(3, b"".join(self._parts) + number(5, 1)) + number(6, 1)
+        module = (
+            field(3, b"".join(self._parts) + number(5, 1)) + number(6, 1) + field(17, self._frames)
+        )
         members = b"".join(field(9, number(1, id)) for id in range(1, len(self.names) + 1))
         trace = b"".join(field(1, number(1, kind) + number(2, id)) for kind, id in self._events)
         buffers = b"".join(field(1, each) for each in self._buffers)

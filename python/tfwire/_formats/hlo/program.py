@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tfwire._backend import primitives
 from tfwire._formats.hlo.arrays import Array, array_of
@@ -12,8 +12,10 @@ from tfwire._patterns import lazily
 from tfwire._schema.fields import Fields
 from tfwire._schema.profile import HloRow, InstructionRow
 
+_T = TypeVar("_T")
 Source = tuple[str, int | None]
 _LIBRARY = lazily(r"(?:site|dist)-packages[/\\]|[/\\]lib[/\\]python\d|third_party/py/|^<frozen")
+_PLUMBING = lazily(r"[/\\](?:jax|backend|ops)[/\\]|util")
 _CONTROL_FLOW = frozenset(("while", "conditional", "call"))
 _DIFFERING = lazily(r"(?:partition|replica)-id|all-|collective-|reduce-scatter|infeed|recv|rng\Z")
 # Newer ids have their computation's in the high half, which a reference may leave out.
@@ -78,6 +80,10 @@ class Instruction(NamedTuple):
 _made = partial(tuple.__new__, Instruction)
 
 
+def _numbered(items: Sequence[_T], number: int) -> _T | None:
+    return items[number - 1] if 0 < number <= len(items) else None
+
+
 class Program:
     """A compiled module."""
 
@@ -120,6 +126,11 @@ class Program:
 
     def body(self, computation: int) -> list[Instruction]:
         return list(self._body(computation).values())
+
+    @property
+    def parameters(self) -> set[str]:
+        """The shapes of the module's own."""
+        return {own.result.text() for own in self.body(self._entry) if own.opcode == "parameter"}
 
     def root(self, computation: int) -> Instruction:
         """Raises KeyError if there is none."""
@@ -189,21 +200,18 @@ class Program:
         named = (Instruction._make(row) for row in rows if row[3] and row[1] != "parameter")
         return heavy, instruction if instruction.op_name else next(named, instruction)
 
-    def _frame(self, frame: int) -> tuple[Source | None, int]:
-        if not 0 < frame <= len(self._frames):
-            return None, 0
-        location, parent = self._frames[frame - 1]
-        file, line, _ = (
-            self._locations[location - 1] if 0 < location <= len(self._locations) else (0, 0, 0)
-        )
-        return (self._files[file - 1], line or None) if 0 < file <= len(
-            self._files
-        ) else None, parent
+    def _frame(self, frame: int) -> tuple[Source | None, str, int]:
+        """Its line, its function, and the frame that called it."""
+        location, parent = _numbered(self._frames, frame) or (0, 0)
+        file, line, function = _numbered(self._locations, location) or (0, 0, 0)
+        name = _numbered(self._files, file)
+        source = None if name is None else (name, line or None)
+        return source, _numbered(self._functions, function) or "", parent
 
     def _user_source(self, frame: int) -> Source | None:
         passed = []
         while frame and frame not in self._user_sources:
-            source, parent = self._frame(frame)
+            source, _, parent = self._frame(frame)
             if source and not is_library(source[0]):
                 self._user_sources[frame] = source
                 break
@@ -224,6 +232,18 @@ class Program:
         """That line as text."""
         file, line = self.source(instruction) or (None, None)
         return f"{file}:{line}" if line else file
+
+    def maker(self, instruction: Instruction) -> str | None:
+        """The library's function that asked for an instruction, such as a metric's."""
+        frame = instruction.frame
+        # Frames may form a cycle.
+        for _ in self._frames:
+            source, function, frame = self._frame(frame)
+            if not source or not is_library(source[0]):
+                break
+            if not _PLUMBING.search(source[0].rpartition("-packages")[2]):
+                return function.partition(".<locals>")[0] or None
+        return None
 
     def function_at(self, file: str, line: int | None) -> str | None:
         """The Python function that a source line lies in."""

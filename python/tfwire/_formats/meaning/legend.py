@@ -49,7 +49,7 @@ class Legend:
     path = staticmethod(naming.path)
     short = staticmethod(naming.short)
     is_tpu = staticmethod(naming.is_tpu)
-    writes = staticmethod(naming.writes)
+    chore = staticmethod(naming.chore)
     is_eager_op = staticmethod(naming.is_eager_op)
     is_python_op = staticmethod(naming.is_python_op)
     is_parallel_stage = staticmethod(naming.is_parallel_stage)

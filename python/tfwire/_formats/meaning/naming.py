@@ -33,6 +33,15 @@ _BLOCKING = lazily(
     r" (?:wait|_wait_for_tstate_lock|join|acquire|get|put|result|select|_?poll|_?recv\w*|next)\Z"
 )
 
+_CHORES = (
+    (("WriteFile",), "writes a file"),
+    (("Write",), "writes summaries for TensorBoard"),
+    (("Save",), "saves a checkpoint"),
+    (("_traced_save",), "exports a SavedModel"),
+    (("Print",), "prints"),
+    (("CheckNumerics", "DebugNumeric"), "checks for NaNs, as `enable_check_numerics` has it do"),
+)
+
 NO_SCOPE = "(no scope)"
 # On a CPU these wait for an array with no sign of it.
 SILENT_WAITS = ("numpy.asarray", "numpy.array")
@@ -116,14 +125,14 @@ def is_python_op(op: str | None) -> bool:
     return (op or "").startswith(("PyFunc", "EagerPyFunc")) or (op or "").endswith("_callback")
 
 
-def writes(op: str | None) -> bool:
-    """Whether an op of TensorFlow writes a summary, a checkpoint, a file or a line of text."""
-    return (op or "").startswith(("Write", "Save", "Print"))
+def chore(op: str | None) -> str | None:
+    """What an op or a function of TensorFlow's is for, if that is no part of the model."""
+    return next((what for starts, what in _CHORES if (op or "").startswith(starts)), None)
 
 
 def is_slow(op: str | None) -> bool:
-    """Whether an op sorts, factorizes or calls Python, which no device does at its full speed."""
-    return is_python_op(op) or bool(_SLOW.match(op or ""))
+    """Whether an op sorts, factorizes, calls Python or does a chore, all of which are slow."""
+    return is_python_op(op) or bool(_SLOW.match(op or "") or chore(op))
 
 
 def awaits_a_batch(name: str | None) -> bool:

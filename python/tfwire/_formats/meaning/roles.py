@@ -10,6 +10,7 @@ _OF_HOST_CATEGORY: dict[str | None, Role] = {
     "compile": Role.COMPILE,
     "launch": Role.LAUNCH,
     "wait": Role.WAIT,
+    "copy": Role.TRANSFER,
     "annotation": Role.ANNOTATION,
     "python": Role.PYTHON,
     "runtime": Role.RUNTIME,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
+from tfwire._formats.hlo.arrays import Array
 from tfwire._formats.hlo.buffers import plan
 from tfwire._formats.hlo.products import described
 from tfwire._formats.hlo.program import Instruction, Program
@@ -18,7 +20,8 @@ from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema.profile import PlaneRow
 
 Fact = dict[str, object]
-_LONGEST_OPS, _COMPARED_OPS = 3, 8
+_LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS = 3, 8, 64
+_TABLE_SHARE = 0.2
 # A product lags if another does this many times its FLOPs, and its bytes, in the same time. The
 # first convolution of a sound model, with its three channels, can be 20 times slower than the rest.
 _FLOPS_LEAD, _BYTES_LEAD = 50, 4
@@ -79,6 +82,53 @@ def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
         yield {"function": name, "float32": told}
 
 
+def _longest(ops: Ops) -> Iterator[tuple[Op, Program, Instruction]]:
+    for op, _ in ops.times.most_common(_SHAPED_OPS):
+        if op[1] and (own := op[1].instruction(op[2])):
+            yield op, op[1], own
+
+
+def _main(own: Instruction) -> Array:
+    return (own.result.members or [own.result])[0]
+
+
+def _makers(ops: Ops) -> Iterator[Fact]:
+    for _, program, own in islice(_longest(ops), _LONGEST_OPS):
+        if maker := program.maker(program.heaviest(own)[1]):
+            yield {"function": maker, "makes": own.name}
+
+
+def _told(evidence: Evidence, ops: Ops, alike: list[Op], fact: str, **more: str) -> Iterator[Fact]:
+    """Of some ops, the longest first."""
+    for op in alike[:1]:
+        label = evidence.labels[ops.variants[op][0]]
+        share = sum(map(ops.times.__getitem__, alike)) / evidence.work
+        yield {"function": label.name or label.node_name, fact: {"share": share, **more}}
+
+
+def _float64(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
+    wide = [op for op, _, own in _longest(ops) if _main(own).type == "f64"]
+    return _told(evidence, ops, wide, "float64")
+
+
+def _tables(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
+    """Ops on the whole of a parameter whose gradient is scattered, as an embedding's is."""
+    shapes = defaultdict(list)
+    for op, home, own in _longest(ops):
+        if home is program and not is_dense_math(program.heaviest(own)[0].opcode):
+            shapes[_main(own).text()].append(op)
+    for shape, alike in shapes.items():
+        if sum(map(ops.times.__getitem__, alike)) >= _TABLE_SHARE * evidence.work:
+            found = (
+                each
+                for each in program
+                if each.opcode == "scatter" or "scatter-add" in each.op_name
+            )
+            grads = (each for each in found if "transpose(" in each.op_name)
+            if any(each.result.text() == shape for each in grads) and shape in program.parameters:
+                yield from _told(evidence, ops, alike, "table", shape=shape)
+
+
 def _one_hots(evidence: Evidence, ops: Ops, module: str, program: Program) -> Iterator[Fact]:
     """Products with a one-hot matrix, which only pick rows."""
     products = {
@@ -128,6 +178,7 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
         yield from _float32(evidence, ops, chip)
     else:
         yield from _laggards(evidence, ops)
+    yield from (*_makers(ops), *_float64(evidence, ops))
     modules = Counter[tuple[str | None, Program | None]]()
     for op, time in ops.times.items():
         modules[op[:2]] += time
@@ -136,4 +187,5 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
             yield from (
                 _one_hots(evidence, ops, module, program) if program.mentions("one_hot") else ()
             )
+            yield from _tables(evidence, ops, program)
             yield from _largest_buffer(module, program)

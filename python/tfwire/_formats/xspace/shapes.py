@@ -142,6 +142,7 @@ _SPANS = lazily(
     r"|Wait for LaunchOnDevice completion"
     r"|Wait for (?:donation|usage) holds|ThunkExecutor::Execute \(wait for completion\)"
     r"|KernelAndDeviceFunc::Run)$)"
+    r"|(?P<copy>H2D Dispatch$)"
     r"|(?P<launch>(?:\[\d+\] |Scheduled )?\w+Executable(?:::|_)(?:Execute|Enqueue)"
     r"|.*:XLA GPU module$|(?:DoEnqueueProgram|FunctionRun)$|Eager\w*Execute\b)"
     r"|(?P<runtime>TFE_|ArrayImpl\.|[A-Za-z]\w*::[A-Z]|(?:Batched)?DevicePut|MemCpyAsync$"

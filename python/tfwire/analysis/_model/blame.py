@@ -15,7 +15,7 @@ from tfwire._engine.recording import Code, Frame, Habits, Legend
 from tfwire._schema.rows import ASIDE, DRIVER, PROMPT, ROLES, TRAITS, Layer, Role, mask
 from tfwire._structs import Struct
 
-_OfWork = Literal["compile", "input", "cpu op", "cpu collective", "launch", "transfer"]
+_OfWork = Literal["compile", "input", "cpu op", "cpu collective", "launch", "transfer", "upload"]
 Why = _OfWork | Literal["code", "wait", "nothing", "between"]
 Stack = tuple[Frame, ...]
 # Each layer's winners: their labels, roles and traits.
@@ -81,7 +81,8 @@ def _tier(role: int, traits: int) -> int:
     """Only a thread that runs the steps can delay a launch."""
     if not traits & DRIVER:
         is_awaited = role == Role.ANNOTATION and traits & PROMPT
-        return _AWAITED_TIER if is_awaited else _TIERS.get(role, 0) * (role <= Role.CPU_COLLECTIVE)
+        is_anywhere = role <= Role.CPU_COLLECTIVE or role == Role.TRANSFER
+        return _AWAITED_TIER if is_awaited else _TIERS.get(role, 0) * is_anywhere
     if role in _CODE and traits & ASIDE:
         return _ASIDE_TIER
     return _TIERS.get(Role.INPUT if role in _PIPELINE else role, 0)
@@ -121,7 +122,11 @@ LAYERS = (
         _ranks(lambda role, traits: (tier := _tier(role, traits)) and 2 * tier + 1),
         named=_INPUTS | mask(Role.CPU_OP, Role.CPU_COLLECTIVE, Role.TRANSFER, Role.ANNOTATION),
     ),
-    Layer(_among(_SHORTEST, False, Role.LAUNCH, Role.WAIT), _WAITS, named=0),
+    Layer(
+        _among(_SHORTEST, False, Role.LAUNCH, Role.WAIT, Role.TRANSFER),
+        _WAITS,
+        named=mask(Role.TRANSFER),
+    ),
     Layer(_among(_LONGEST, None, Role.CALL, Role.COMPILE), _CALLS),
     Layer(_among(_SHORTEST, True, *_ON_STACK), has_stack=True),
     Layer(
@@ -175,6 +180,9 @@ class Judge:
         # While the program waits, the runtime's own threads may be launching its work.
         if why == "wait" and found.elsewhere and found.elsewhere[0][1] == Role.LAUNCH:
             why = "launch"
+        copy = found.elsewhere if why == "wait" else found.best
+        if copy and copy[0][1] == Role.TRANSFER and self._legend[copy[0][0]].category == "copy":
+            return self._once("upload", self._name(copy), None, (), (), is_after)
         # TensorFlow may record no more of an eager op than the wait for it.
         if why == "wait" and found.call and self._legend[found.call[0][0]].is_eager_call:
             why = "launch"

@@ -15,7 +15,8 @@ from tfwire.analysis._model.blame import Blame, Stack
 # "code" and "loader" have a name. "loop" is the loop's own lines, "eager" is op-by-op work, and
 # "sync" is all that would overlap the devices' work but for a wait.
 _OfCode = Literal["code", "loader", "loop", "eager", "sync", "between", "wait"]
-Sort = _OfCode | Literal["compile", "pipeline", "cpu op", "cpu collective", "transfer", "launch"]
+_OfData = Literal["pipeline", "transfer", "upload"]
+Sort = _OfCode | _OfData | Literal["compile", "cpu op", "cpu collective", "launch"]
 MANY_CALLS = 10
 # Code that is op by op spends this share of its time in launches, and this long between two.
 _LAUNCHING, _CALL_NS = 0.1, 300_000
@@ -24,6 +25,7 @@ _SORTS: dict[str, Sort] = {
     "cpu op": "cpu op",
     "cpu collective": "cpu collective",
     "transfer": "transfer",
+    "upload": "upload",
     "between": "between",
     "wait": "wait",
     "input": "pipeline",

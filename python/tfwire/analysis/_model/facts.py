@@ -110,6 +110,11 @@ def function_at(steps: Steps, at: Iterable[int], source: str) -> str | None:
     return next((name for name, own in _facts(steps, at, "source", str) if own == source), None)
 
 
+def maker_of(steps: Steps, at: Iterable[int], instruction: str | None) -> str | None:
+    """The library's function that asked for an instruction, if that is among the costliest."""
+    return next((name for name, own in _facts(steps, at, "makes", str) if own == instruction), None)
+
+
 def functions_of(steps: Steps) -> list[Function]:
     """The one whose calls took the longest in all comes first."""
     latencies: dict[str, list[Any]] = defaultdict(list)

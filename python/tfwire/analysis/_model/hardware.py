@@ -36,6 +36,19 @@ def _wastes(steps: Steps, at: list[int]) -> Iterator[Waste]:
         matrix, source = f"a one-hot `{said['shape']}`", said.get("source")
         what = f"making {matrix}{_at(source)} and multiplying by it, most of all in `{name}`"
         yield Waste(name, said["share"], what, f"It multiplies by {matrix}", "one-hot", source)
+    for name, said in facts_of(steps, at, "table", share=float, shape=str):
+        update = f"the dense update of a whole embedding table, `{said['shape']}`"
+        yield Waste(
+            name,
+            said["share"],
+            f"{update}, most of all in `{name}`",
+            f"It is part of {update}",
+            "table",
+        )
+    for name, said in facts_of(steps, at, "float64", share=float):
+        yield Waste(
+            name, said["share"], f"float64 ops such as `{name}`", "It is in float64", "float64"
+        )
     for name, said in facts_of(steps, at, "float32", share=float, factor=float):
         slow = f"which this chip does at 1/{said['factor']:.0f} of its peak"
         what, why = f"float32 products such as `{name}`, {slow}", f"It is in float32, {slow}"

@@ -27,6 +27,7 @@ from tfwire.analysis._summary.findings.shares import COMMON, NAMED
 from tfwire.analysis._summary.findings.wording import LOOP, Draft, advised, finding, quoted
 from tfwire.analysis._summary.findings.work_rules import (
     exchanges,
+    op_by_op,
     other_functions,
     sizes,
     waste,
@@ -74,6 +75,14 @@ def subject(model: Model, series: Series, account: Account) -> str:
     return words + " after the first" * (not account.has_first)
 
 
+def _with_its_ops(launching: Draft, ops: Draft) -> Draft:
+    """Eager work is one cause. Its share is that of its larger part, as the breakdown has it."""
+    if ops.time_ns > launching.time_ns:
+        more = f"Launching them takes {duration(launching.time_ns)} more"
+        return ops._replace(where=f"{ops.where}. {more}")
+    return launching._replace(where=f"{launching.where}. Its ops take {duration(ops.time_ns)} more")
+
+
 class Diagnosis:
     """A model with no ledger has no breakdowns and no findings."""
 
@@ -113,11 +122,16 @@ class Diagnosis:
         yield from uneven
         locked, drafts = starved(self._model, account, causes)
         yield from drafts
-        others = (cause for cause in causes if cause is not explained and cause not in locked)
-        yield from map(GapWords(gaps).draft, others)
+        ops = next(op_by_op(self._model, account), None)
+        is_eager = bool(ops)
+        for cause in (cause for cause in causes if cause is not explained and cause not in locked):
+            draft = GapWords(gaps).draft(cause)
+            if ops and cause.sort == "eager":
+                draft, ops = _with_its_ops(draft, ops), None
+            yield draft
         yield from exchanges(account, sample, sum(each.time_ns for each in uneven))
         told = {name for each in uneven for name in (each.name, each.detail)}
-        found = waste(account, sample, any(cause.sort == "eager" for cause in causes), bool(uneven))
+        found = filter(None, [ops]) if is_eager else waste(account, sample, bool(uneven))
         yield from (each for each in found if each.name not in told)
         within = (blame for each in causes for blame in each.profile.costs if not blame.is_after)
         yield from self._stalls(account, account.by_step(within))

@@ -28,6 +28,7 @@ SORTS: dict[Sort, tuple[PartName, float]] = {
     "between": ("between steps", VAGUE),
     "sync": ("host", COMMON),
     "transfer": ("copy", 0.6),
+    "upload": ("copy", COMMON),
 }
 # Collecting and writing a trace delays the next step by up to about this much.
 _TRACING_NS, _TRACING_ROW_NS = 2e6, 1e4

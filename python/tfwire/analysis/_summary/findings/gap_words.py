@@ -84,6 +84,10 @@ class GapWords:
                 where = "is spent on transfers with no op running, most of all "
                 name = name or NO_SPAN
                 return Draft("copy", name, cost, where + quoted(name), "transfer")
+            case "upload":
+                name = name or NO_SPAN
+                where = f"is spent copying arrays from the host to the device ({quoted(name)})"
+                return Draft("copy", name, cost, f"{where}, with no op running", "upload")
         return self._on_host(cause)
 
     def _compiling(self, profile: Profile) -> Draft:
@@ -92,7 +96,10 @@ class GapWords:
         more = " and others" * (profile.share(lambda blame: blame.name in (name, None)) < 0.9)
         is_same = sameness.get(name or "")
         verb, why, advice = "compiling", "", "compile"
-        if (traces := stated(self._steps, self._account.at, "traced").get(name or "", 0)) > 1:
+        # Saving a model traces all of its functions.
+        if chore := profile.main(lambda blame: Legend.chore(blame.name), 0):
+            name, why, advice = None, f", as the loop {chore}", "periodic"
+        elif (traces := stated(self._steps, self._account.at, "traced").get(name or "", 0)) > 1:
             verb, why, advice = "retracing and compiling", f" {traces:,.0f} times", "retraced"
         elif traces:
             verb = "tracing and compiling"
@@ -131,8 +138,9 @@ class GapWords:
             where = f"is spent on eager, op-by-op work, of {calls:,.0f} calls a step"
             where += f", most of all {quoted(function)}" if function else ""
             # With no frames to tell what they are for, the op that keeps their result may.
-            sink = profile.main(lambda own: own.name if Legend.writes(own.name) else None, 0)
-            where += f", among them {quoted(sink)}" if sink and not (function or found) else ""
+            sink = profile.main(lambda own: own.name if Legend.chore(own.name) else None, 0)
+            if sink and not (function or found):
+                where += f", among them {quoted(sink)}, which {Legend.chore(sink)}"
             where += (f", in {found.words}" if found else "") + (when := self._when(profile))
             name = found.name if found else function or MANY_OPS
             how = "periodic" if when or sink else "eager"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfwire._patterns import lazily
 from tfwire._schema.rows import Role, mask
-from tfwire.analysis._model.facts import function_at
+from tfwire.analysis._model.facts import function_at, maker_of
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.store import Query
@@ -94,4 +94,7 @@ class Sample:
         place = f" ({_FOLDERS.sub('', source)})" if source else ""
         if source and (function := function_at(self.model.steps, self.at, source)):
             place = f" in {quoted(function)}{place}"
+        first = max(labels, key=lambda label: (times[label.id], label.hlo_op or ""))
+        if not first.path[:-1] and (maker := maker_of(self.model.steps, self.at, first.hlo_op)):
+            place = f" of {quoted(maker)}{place}"
         return Title(name, source, place)

@@ -34,6 +34,8 @@ ADVICE = {
     "other function": "call it less often, or on less data",
     "layer": "look for a cheaper way to compute that layer",
     "one-hot": "look the rows up by index, as `table[ids]` does",
+    "table": "use a smaller table, or update only the rows that a batch used",
+    "float64": "use float32 where its precision is enough, and leave `jax_enable_x64` off",
     "float32": "use bfloat16 or float16 for their operands",
     "slack": "look at its shapes with `tfwire efficiency` and `tfwire hlo`",
     "laggard": "this back end is slow at that shape, so try another form of the layer",

@@ -131,8 +131,10 @@ def _hot_op(
     op = sample.title(heaviest := sample.heaviest(times))
     where = f"is spent in one op, {op.words}"
     where += ", and its like" * (len(heaviest) < len(times))
-    is_python = any(legend[id].calls_python for id in times)
     where += f", which runs {runs:,.0f} times a step" if runs >= 2 else ""
+    if chore := legend.chore(legend[min(heaviest)].op):
+        where += f". It {chore}"
+    is_python = any(legend[id].calls_python for id in times)
     yield Draft("hot_op", op.name, time, where, "python op" if is_python else "hot op", op.source)
 
 
@@ -205,10 +207,9 @@ def _explained(account: Account, sample: Sample, found: list[Draft]) -> list[Dra
     return found
 
 
-def waste(account: Account, sample: Sample, knows_eager: bool, knows_uneven: bool) -> list[Draft]:
-    """The most general thing that can be said against the work itself, beside what is known."""
-    eager = () if knows_eager else op_by_op(sample.model, account)
-    if found := [*_repeated(account, sample)] or [*eager]:
+def waste(account: Account, sample: Sample, knows_uneven: bool) -> list[Draft]:
+    """The most general thing that can be said against compiled work, beside what is known."""
+    if found := [*_repeated(account, sample)]:
         return found
     found = [*_hot_op(account, sample, _dominant(sample), WORK)]
     found = found or [*_hot_op(account, sample, _slow_kinds(sample), COMMON)]
