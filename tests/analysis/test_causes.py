@@ -280,3 +280,15 @@ def test_the_runtime_copying_arrays_to_the_device_is_told(waits):
     found = only(Gpus(fill).made.data)
     assert (found.kind, found.name) == ("copy", "H2D Dispatch")
     assert found.share == pytest.approx(0.49, abs=0.01)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_new_iterator_in_every_step_is_told(is_new):
+    def fill(run):
+        if is_new:
+            run.host("MakeIterator::RootDataset", 0, 1)
+        nest(run, ("IteratorGetNextOp::DoCompute", "Iterator::Root::Shuffle"), 1, 598)
+        run.layers(602, 398, launch=(599, 1))
+
+    found = only(Gpus(fill, 8).made.data)
+    assert found.kind == "input" and ("a new iterator 8 times" in found.text) == is_new

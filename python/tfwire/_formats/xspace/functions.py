@@ -14,6 +14,7 @@ from tfwire._formats.xspace.steps.plans import FOREVER, Evidence, Plan
 from tfwire._schema import profile as role
 
 _COMPARED_PROGRAMS, _MOST_FUNCTIONS, _MOST_LINES = 3, 8, 6
+_NEW_ITERATOR = "MakeIterator::RootDataset"
 
 
 def _forward_only(evidence: Evidence, plan: Plan) -> dict[str, float]:
@@ -32,12 +33,14 @@ def _forward_only(evidence: Evidence, plan: Plan) -> dict[str, float]:
 def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[str, object]]:
     """Whether a function was compiled again for the same shapes or for new ones, how often
     TensorFlow traced it, the share of all work that it repeats on every device or does without
-    training, and the Python functions of the costliest source lines.
+    training, the Python functions of the costliest source lines, and how often tf.data began anew.
     """
     compiled, ran, repeated, traced = (Counter[str]() for _ in range(4))
+    iterators = 0
     lines, homes = Counter[Source](), dict[Source, Program]()
     for variant, label in zip(evidence.variants, evidence.labels, strict=True):
         shape = evidence.shapes[variant[0]]
+        iterators += variant[4] * (shape.name == _NEW_ITERATOR)
         if label.category == "compile":
             compiled[label.module or ""] += variant[4]
             if shape.text("tf_function_call").startswith("traced"):
@@ -58,6 +61,8 @@ def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[s
             yield {"function": name, "same_shapes": len(set(shapes)) < len(shapes)}
     for name, count in traced.most_common(_MOST_FUNCTIONS):
         yield {"function": name, "traced": count}
+    if iterators:
+        yield {"function": "", "iterators": iterators}
     for name in sorted(+repeated):
         yield {"function": name, "repeated": round(repeated[name] / evidence.work, 3)}
     for name, share in _forward_only(evidence, plan).items():

@@ -27,7 +27,7 @@ from tfwire.analysis._summary.findings.wording import (
     quoted,
 )
 
-_LISTED_STEPS = 3
+_LISTED_STEPS = _FEWEST_ITERATORS = 3
 _NAME = attrgetter("name")
 
 
@@ -118,7 +118,11 @@ class GapWords:
         source = "the tf.data stage " * bool(Legend.stage_depth(stage))
         where += f"waiting for input from {source}{quoted(stage)}"
         where += (f", which runs {quoted(op)}" if op else "") + self._when(profile)
-        if Legend.is_python_op((op or "").rpartition("/")[2]) or stage.endswith("Generator"):
+        iterators = stated(self._steps, self._account.at, "iterators").get("", 0)
+        if iterators >= max(self._account.count / 2, _FEWEST_ITERATORS):
+            where += f". The loop makes a new iterator {iterators:,.0f} times"
+            advice = "iterator"
+        elif Legend.is_python_op((op or "").rpartition("/")[2]) or stage.endswith("Generator"):
             advice = "python input"
         elif not Legend.stage_depth(stage):
             advice = "input op"

@@ -27,6 +27,7 @@ ADVICE = {
     "stage": "run that stage in parallel, or cache it",
     "parallel stage": "it already runs in parallel, so make it cheaper, or cache it",
     "serial stage": "give that stage less to do, or do its work once before training",
+    "iterator": "make one, outside the loop, since each new one has to fill its buffers again",
     "python input": "Python runs one call at a time, so use ops in its place, or cache its results",
     "input op": "read and decode in parallel, and end the input pipeline with a prefetch",
     "new shapes": "keep shapes and dtypes the same in every step, or pad to a few",
