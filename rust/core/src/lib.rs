@@ -17,6 +17,7 @@
 //! assert_eq!(view.bytes(named_device::NAME), b"/gpu:0");
 //! ```
 
+mod cache;
 pub mod columns;
 pub mod formats;
 #[rustfmt::skip]

@@ -8,6 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use std::collections::BTreeMap;
+use std::io;
 use tfwire_core::columns::parquet::Encoder;
 use zstd::bulk::Compressor;
 
@@ -41,6 +42,15 @@ fn finished() -> PyErr {
     PyValueError::new_err("the file is finished, or has failed")
 }
 
+/// Most batches end no page, so the context is made at first use.
+fn compressor() -> impl FnMut(&[u8]) -> io::Result<Vec<u8>> {
+    let mut zstd = None;
+    move |page| match &mut zstd {
+        None => zstd.insert(Compressor::new(ZSTD_LEVEL)?).compress(page),
+        Some(zstd) => zstd.compress(page),
+    }
+}
+
 #[pymethods]
 impl ParquetEncoder {
     #[new]
@@ -51,8 +61,7 @@ impl ParquetEncoder {
     fn add(&mut self, py: Python<'_>, batches: Vec<Py<Batch>>) -> PyResult<()> {
         let mut encoder = self.0.take().ok_or_else(finished)?;
         py.detach(|| {
-            let mut zstd = Compressor::new(ZSTD_LEVEL)?;
-            let mut compress = |page: &[u8]| zstd.compress(page);
+            let mut compress = compressor();
             batches.iter().try_for_each(|batch| encoder.add(&batch.get().0, &mut compress))
         })?;
         self.0 = Some(encoder);
@@ -65,10 +74,7 @@ impl ParquetEncoder {
         notes: BTreeMap<String, String>,
     ) -> PyResult<Bound<'py, PyBytes>> {
         let (encoder, notes) = (self.0.take().ok_or_else(finished)?, Vec::from_iter(notes));
-        let file = py.detach(|| {
-            let mut zstd = Compressor::new(ZSTD_LEVEL)?;
-            encoder.finish(&notes, &mut |page| zstd.compress(page))
-        })?;
+        let file = py.detach(|| encoder.finish(&notes, &mut compressor()))?;
         Ok(PyBytes::new(py, &file))
     }
 }

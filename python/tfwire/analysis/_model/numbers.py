@@ -57,7 +57,7 @@ def integers(data: bytes) -> Sequence[int]:
 
 def picked(column: Sequence[int], places: Iterable[int]) -> array[int]:
     """Some of a column's values."""
-    return array("q", map(column.__getitem__, places))
+    return array("q", [column[at] for at in places])
 
 
 def summed(keys: Iterable[_K], amounts: Iterable[Any]) -> dict[_K, Any]:

@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import compress, count, pairwise
+from itertools import compress, count, groupby, pairwise
 from operator import ne
 from typing import NamedTuple
 
@@ -178,10 +178,12 @@ class Steps:
     def asides(self, series: Series) -> Iterator[tuple[Series, int, int]]:
         """Each function that is called among a series' steps, with its time and its calls."""
         spans: dict[int, range] = {}
-        for at in series.timed:
-            own = spans.get(self.source[at], range(self.start[at], 0))
-            spans[self.source[at]] = range(own.start, self.start[at] + self.wall[at])
-        for aside in (each for each in self.series if each.is_aside):
+        asides = [each for each in self.series if each.is_aside]
+        for source, run in groupby(series.timed if asides else (), self.source.__getitem__):
+            first, last = (places := list(run))[0], places[-1]
+            own = spans.get(source, range(self.start[first], 0))
+            spans[source] = range(own.start, self.start[last] + self.wall[last])
+        for aside in asides:
             among = {
                 self.source[at]
                 for at in aside.timed

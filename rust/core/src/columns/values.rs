@@ -10,6 +10,7 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
+use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -176,7 +177,7 @@ impl Values {
         let each = numbers.iter().copied();
         Ok(match kind {
             Type::Text if repeats > 0 => {
-                let (ends, all) = (OffsetBuffer::new(ends.into()), copies(&bytes, repeats));
+                let (ends, all) = (offsets(ends), copies(&bytes, repeats));
                 Arc::new(text_array(ends, all, nulls, is_ascii(&bytes))?)
             }
             Type::Text => {
@@ -185,7 +186,7 @@ impl Values {
                 if bytes.capacity() > 3 * bytes.len() {
                     bytes.shrink_to_fit();
                 }
-                Arc::new(text_array(OffsetBuffer::new(ends.into()), bytes.into(), nulls, is_ascii)?)
+                Arc::new(text_array(offsets(ends), bytes.into(), nulls, is_ascii)?)
             }
             Type::Int64 => Arc::new(Int64Array::new(numbers.into(), nulls)),
             Type::Int32 => Arc::new(Int32Array::new(each.map(|n| n as i32).collect(), nulls)),
@@ -200,7 +201,7 @@ impl Values {
             Type::Int64List => {
                 let item = Field::new_list_field(DataType::Int64, true).into();
                 let items = Arc::new(Int64Array::from(numbers));
-                Arc::new(ListArray::try_new(item, OffsetBuffer::new(ends.into()), items, nulls)?)
+                Arc::new(ListArray::try_new(item, offsets(ends), items, nulls)?)
             }
         })
     }
@@ -208,7 +209,19 @@ impl Values {
 
 /// Nearly all text is, so the early exit of the standard library's test would only add branches.
 fn is_ascii(bytes: &[u8]) -> bool {
-    bytes.iter().fold(0, |bits, byte| bits | byte) < 0x80
+    let (blocks, rest) = bytes.as_chunks::<128>();
+    let bits =
+        blocks.iter().fold([0; 128], |bits, block| array::from_fn(|at| bits[at] | block[at]));
+    bits.is_ascii() && rest.is_ascii()
+}
+
+/// Arrow's own check takes an offset at a time.
+fn offsets(ends: Vec<i32>) -> OffsetBuffer<i32> {
+    assert!(
+        ends[0] == 0 && ends.iter().zip(&ends[1..]).fold(true, |rises, (a, b)| rises & (a <= b))
+    );
+    // SAFETY: they begin at 0 and never fall.
+    unsafe { OffsetBuffer::new_unchecked(ends.into()) }
 }
 
 fn text_array(

@@ -18,12 +18,12 @@ pub struct Slot {
 
 /// Finds each field of one level of a message. `slots` has one for each field.
 #[inline]
-pub fn index(message: &MessageType, span: Span<'_>, slots: &mut [Slot]) {
+pub fn index(message: &MessageType, span: &Span<'_>, slots: &mut [Slot]) {
     match &message.ordered {
-        Some(ordered) => (ordered.index)(&span, slots),
+        Some(ordered) => (ordered.index)(span, slots),
         None => {
             slots.fill(Slot::default());
-            index_fields(message, span, slots);
+            index_fields(message, *span, slots);
         }
     }
 }
@@ -159,9 +159,19 @@ impl<'a, const N: usize> View<'a, N> {
     /// Indexes the message in `span`.
     #[inline(always)]
     pub fn new(message: &'static MessageType, span: Span<'a>) -> Self {
+        Self::with(message, span, Self::clone)
+    }
+
+    /// Calls `read` with such a view. Moving a fresh one would stall until its slots are written.
+    #[inline(always)]
+    pub fn with<T>(
+        message: &'static MessageType,
+        span: Span<'a>,
+        read: impl FnOnce(&Self) -> T,
+    ) -> T {
         let mut view = Self { message, span, slots: [Slot::default(); N] };
-        index(message, span, &mut view.slots);
-        view
+        index(message, &view.span, &mut view.slots);
+        read(&view)
     }
 
     /// Turns this into a view of another message of its type, whose fields `find` indexes.
@@ -218,6 +228,6 @@ impl<'a, const N: usize> View<'a, N> {
         } else {
             slot.payload(self.span)
         };
-        read(&View::new(child, span))
+        View::with(child, span, read)
     }
 }

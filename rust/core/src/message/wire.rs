@@ -94,14 +94,8 @@ impl<'a> Span<'a> {
 /// In a long list of rows, asks for a row's worth of the bytes that are a few rows ahead. That
 /// makes validation a fifth faster.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
 pub fn prefetch(row: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    for line in 0..5 {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(row.wrapping_add(2048 + 64 * line).cast()) };
-    }
+    (0..5).for_each(|line| crate::cache::fetch(row.wrapping_add(2048 + 64 * line)));
 }
 
 /// Decodes the varint at `at`, and gives the position after it. Bits past the 64th are dropped.

@@ -193,7 +193,11 @@ impl Ledger<'_> {
         let list = &self.rows.list;
         let shares = holders.chunks(holders.len().div_ceil(self.threads)).collect();
         let parts = parallel::map(shares, self.threads, |steps| {
-            Work::of(list, steps.iter().map(|step| step.rows.clone()), self.known, limit)
+            let mut work =
+                Work::of(list, steps.iter().map(|step| step.rows.clone()), self.known, limit);
+            // The threads do the sorting, and their parts then need little more than joining.
+            work.chips.iter_mut().flat_map(|chip| &mut chip.1).for_each(Gathered::unite);
+            work
         });
         let mut work = parts.into_iter().reduce(Work::joined).unwrap_or_default();
         let chips =

@@ -184,7 +184,7 @@ impl<'a> Verdicts<'a> {
         let stacked = self.stacked().map(|at| 1 << at).sum::<u32>();
         let nested =
             spans.iter_mut().filter(|span| self.contests[slot(span.winner)] & stacked != 0);
-        let stacks = Stacks::of(nested, scene.rows);
+        let stacks = Stacks::of(nested);
         let present =
             spans.iter().fold(0, |layers, span| layers | self.contests[slot(span.winner)]);
         let ends =

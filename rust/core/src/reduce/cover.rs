@@ -22,8 +22,8 @@ impl Gathered {
         self.0.extend(later.0);
     }
 
-    /// The same time, as intervals in order that neither overlap nor touch.
-    pub fn united(mut self) -> Vec<Interval> {
+    /// Leaves the same time, as intervals in order that neither overlap nor touch.
+    pub fn unite(&mut self) {
         // They come in a few ascending runs, which the stable sort merges.
         self.0.sort_by_key(|interval| interval.0);
         self.0.dedup_by(|next, last| {
@@ -31,6 +31,10 @@ impl Gathered {
             last.1 = if is_joined { last.1.max(next.1) } else { last.1 };
             is_joined
         });
+    }
+
+    pub fn united(mut self) -> Vec<Interval> {
+        self.unite();
         self.0
     }
 }

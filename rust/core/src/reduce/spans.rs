@@ -4,6 +4,7 @@ use super::account::Window;
 use super::catalog::{Known, Track};
 use super::cover::{Cover, Gathered, Interval, seek};
 use super::rows::Row;
+use crate::cache::{AHEAD, fetch_at};
 use crate::generated::{limit, role, track};
 use foldhash::HashSet;
 
@@ -35,7 +36,7 @@ pub(super) struct Span {
     pub winner: Winner,
     /// Its place among the rows, which breaks ties.
     pub order: u32,
-    /// Its node in the `Stacks` of its part of the time line, once that is known.
+    /// Its track, until `Stacks` makes this its node in those of its part of the time line.
     pub stack: u32,
 }
 
@@ -77,7 +78,10 @@ impl Candidates {
     ) -> impl Iterator<Item = u32> {
         let firsts = [0].into_iter().chain(self.blocks.iter().map(|block| block.2));
         let near = self.blocks.iter().zip(firsts).filter(move |(b, _)| b.0 < to && b.1 > from);
-        let places = near.flat_map(|(block, first)| self.places[first..block.2].iter().copied());
+        let places = near.flat_map(|(block, first)| first..block.2).map(move |at| {
+            self.places.get(at + AHEAD).inspect(|later| fetch_at(rows, **later));
+            self.places[at]
+        });
         places.filter(move |at| rows[*at as usize].start < to && rows[*at as usize].end() > from)
     }
 }
@@ -199,7 +203,7 @@ impl Scene<'_> {
             ];
             let traits = traits.iter().map(|(bit, has)| *bit as u8 * u8::from(*has)).sum();
             let winner = (row.label, row.role(), traits);
-            Some(Span { first, end: last, length: end - start, winner, order, stack: 0 })
+            Some(Span { first, end: last, length: end - start, winner, order, stack: row.track() })
         });
         // Unlike `collect`, this runs the nested loops of `places` as loops.
         let mut found = Vec::new();

@@ -1,6 +1,5 @@
 //! Numbers the stacks of spans that lie within one another on a track.
 
-use super::rows::Row;
 use super::spans::{Span, Winner};
 use crate::generated::{limit, role};
 use foldhash::HashMap;
@@ -22,10 +21,10 @@ impl Stacks {
     }
 
     /// Gives each span its stack. They come by their first moments, and then the longest first.
-    pub fn of<'a>(spans: impl Iterator<Item = &'a mut Span>, rows: &[Row]) -> Self {
+    pub fn of<'a>(spans: impl Iterator<Item = &'a mut Span>) -> Self {
         let (mut stacks, mut open) = (Self::default(), HashMap::<_, Vec<(i64, u32)>>::default());
         for span in spans {
-            let around = open.entry(rows[span.order as usize].track()).or_default();
+            let around = open.entry(span.stack).or_default();
             while around.pop_if(|outer| outer.0 < span.end).is_some() {}
             span.stack = stacks.number((around.last().map_or(0, |outer| outer.1), span.winner));
             around.push((span.end, span.stack));

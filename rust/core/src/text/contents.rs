@@ -43,7 +43,7 @@ pub fn with_slots<T>(message: &MessageType, span: Span<'_>, read: impl FnOnce(&[
         many = [Slot::default(); u64::BITS as usize];
         &mut many[..message.fields.len()]
     };
-    view::index(message, span, slots);
+    view::index(message, &span, slots);
     read(slots)
 }
 

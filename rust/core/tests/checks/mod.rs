@@ -22,7 +22,7 @@ static ROOTS: [&MessageType; 4] =
 /// Reads every field, and gives a sum of all that it read.
 fn read_all(message: &MessageType, span: Span<'_>) -> u64 {
     let mut slots = vec![Slot::default(); message.fields.len()];
-    index(message, span, &mut slots);
+    index(message, &span, &mut slots);
     let values = message.fields.iter().zip(slots).flat_map(|(field, slot)| match field.kind {
         Kind::Message(child) if field.is_repeated() => {
             slot.payloads(span, field.number).map(|part| read_all(child, part)).collect()

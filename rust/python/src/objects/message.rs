@@ -78,7 +78,7 @@ impl<'a> Handle<'a> {
         let slots =
             unsafe { slice::from_raw_parts_mut(self.first_slot(), class.message.fields.len()) };
         is_indexed.set(true);
-        view::index(class.message, bytes.span(), slots);
+        view::index(class.message, &bytes.span(), slots);
     }
 
     #[inline(always)]

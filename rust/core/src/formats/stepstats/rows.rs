@@ -14,6 +14,9 @@ use crate::message::view::View;
 use crate::message::wire::Span;
 use std::borrow::Cow;
 
+/// `nodes` is filled a column at a time, from as many nodes as stay in the fastest cache.
+pub(super) const CHUNK_NODES: usize = 64;
+
 pub(super) type Node<'a> = View<'a, { node::SLOTS }>;
 type Output<'a> = View<'a, { output::SLOTS }>;
 type Tensor<'a> = View<'a, { tensor::SLOTS }>;
@@ -36,39 +39,46 @@ pub(super) fn append(
     node: &Node,
     skip: usize,
 ) -> bool {
-    let mut rows = Rows { batch, place, node };
-    let memory = || node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
+    let mut rows = Rows { batch, place, node, skip };
     match table {
-        Table::Outputs => (node.each(node::OUTPUT).skip(skip))
-            .all(|span| rows.append(|batch| output_row(batch, span))),
-        Table::Memory => {
-            memory().skip(skip).all(|used| rows.append(|batch| memory_row(batch, &used)))
-        }
-        Table::Allocations => {
-            let mut skip = skip;
-            memory().all(|used| {
-                let (name, records) = (used.bytes(used::ALLOCATOR_NAME), used::ALLOCATION_RECORDS);
-                let skipped = skip.min(used.slot(records).count as usize);
-                skip -= skipped;
-                (used.each(records).skip(skipped))
+        Table::Outputs => node.each(node::OUTPUT).all(|span| {
+            rows.append(|batch| Output::with(&NODE_OUTPUT, span, |own| output_row(batch, own)))
+        }),
+        Table::Memory => (node.each(node::MEMORY))
+            .all(|span| rows.append(|batch| with_used(span, |used| memory_row(batch, used)))),
+        Table::Allocations => node.each(node::MEMORY).all(|span| {
+            with_used(span, |used| {
+                let name = used.bytes(used::ALLOCATOR_NAME);
+                (used.each(used::ALLOCATION_RECORDS))
                     .all(|span| rows.append(|batch| allocation_row(batch, name, span)))
             })
-        }
+        }),
         Table::Nodes | Table::Steps | Table::Stats => true,
     }
+}
+
+#[inline(always)]
+fn with_used<T>(span: Span, read: impl FnOnce(&Used) -> T) -> T {
+    Used::with(&ALLOCATOR_MEMORY_USED, span, read)
 }
 
 struct Rows<'a> {
     batch: &'a mut Batch,
     place: &'a Place,
     node: &'a Node<'a>,
+    /// How many are still to be passed over.
+    skip: usize,
 }
 
 impl Rows<'_> {
     /// Appends the node's own key and then `rest`, unless the batch is full.
     #[inline(always)]
     fn append(&mut self, rest: impl FnOnce(&mut Batch)) -> bool {
-        let Self { batch, place, node } = self;
+        let Self { batch, place, node, skip } = self;
+        if *skip > 0 {
+            *skip -= 1;
+            return true;
+        }
         if batch.is_full() {
             return false;
         }
@@ -85,8 +95,11 @@ fn total(values: impl Iterator<Item = i64>) -> Option<i64> {
 }
 
 fn requested_bytes(span: Span) -> i64 {
-    Output::new(&NODE_OUTPUT, span).child(output::TENSOR_DESCRIPTION, |tensor: &Tensor| {
-        tensor.child(tensor::ALLOCATION_DESCRIPTION, |b: &Buffer| b.int(buffer::REQUESTED_BYTES))
+    Output::with(&NODE_OUTPUT, span, |output| {
+        output.child(output::TENSOR_DESCRIPTION, |tensor: &Tensor| {
+            tensor
+                .child(tensor::ALLOCATION_DESCRIPTION, |b: &Buffer| b.int(buffer::REQUESTED_BYTES))
+        })
     })
 }
 
@@ -118,8 +131,7 @@ pub(super) fn scheduled(node: &Node) -> Option<i64> {
 
 #[inline(always)]
 pub(super) fn allocated_bytes(node: &Node) -> Option<i64> {
-    let memory = node.each(node::MEMORY).map(|span| Used::new(&ALLOCATOR_MEMORY_USED, span));
-    total(memory.map(|used| used.int(used::TOTAL_BYTES)))
+    total(node.each(node::MEMORY).map(|span| with_used(span, |used| used.int(used::TOTAL_BYTES))))
 }
 
 fn append_meanings(batch: &mut Batch, place: &Place, nodes: &[Node]) {
@@ -152,8 +164,9 @@ fn append_texts<'a>(
     text: impl Fn(&Node<'a>) -> &'a [u8],
 ) {
     if batch.wants(column) {
-        let texts: Vec<_> = nodes.iter().map(text).collect();
-        batch.all_texts(column, texts.iter().copied().map(Some));
+        let mut texts = [&[][..]; CHUNK_NODES];
+        texts.iter_mut().zip(nodes).for_each(|(own, node)| *own = text(node));
+        batch.all_texts(column, texts[..nodes.len()].iter().copied().map(Some));
     }
 }
 
@@ -217,8 +230,7 @@ fn dtype_name(number: i32) -> Cow<'static, str> {
     name.map_or_else(|| number.to_string().into(), |(name, _)| (*name).into())
 }
 
-fn output_row(batch: &mut Batch, span: Span) {
-    let output = Output::new(&NODE_OUTPUT, span);
+fn output_row(batch: &mut Batch, output: &Output) {
     batch.int(Column::Slot, || Some((output.int(output::SLOT) as i32).into()));
     output.child(output::TENSOR_DESCRIPTION, |tensor: &Tensor| {
         let dtype = dtype_name(tensor.int(tensor::DTYPE) as i32);
@@ -226,7 +238,9 @@ fn output_row(batch: &mut Batch, span: Span) {
         tensor.child(tensor::SHAPE, |shape: &View<{ shape::SLOTS }>| {
             let is_known = shape.int(shape::UNKNOWN_RANK) == 0;
             let sizes = (shape.each(shape::DIM)).map(|span| {
-                View::<{ dim::SLOTS }>::new(&TENSOR_SHAPE_PROTO_DIM, span).int(dim::SIZE)
+                View::<{ dim::SLOTS }>::with(&TENSOR_SHAPE_PROTO_DIM, span, |own| {
+                    own.int(dim::SIZE)
+                })
             });
             batch.ints(Column::Shape, is_known.then_some(sizes));
         });
@@ -247,8 +261,9 @@ fn memory_row(batch: &mut Batch, used: &Used) {
 }
 
 fn allocation_row(batch: &mut Batch, allocator: &[u8], span: Span) {
-    let record = View::<{ record::SLOTS }>::new(&ALLOCATION_RECORD, span);
     batch.text(Column::Allocator, || Some(allocator));
-    batch.int(Column::TimeNs, || record.int(record::ALLOC_MICROS).checked_mul(1000));
-    batch.int(Column::Bytes, || Some(record.int(record::ALLOC_BYTES)));
+    View::<{ record::SLOTS }>::with(&ALLOCATION_RECORD, span, |record| {
+        batch.int(Column::TimeNs, || record.int(record::ALLOC_MICROS).checked_mul(1000));
+        batch.int(Column::Bytes, || Some(record.int(record::ALLOC_BYTES)));
+    });
 }

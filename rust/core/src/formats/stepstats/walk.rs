@@ -2,7 +2,7 @@
 
 use super::labelling::Labeller;
 use super::plan::{DEVICE_DEPTH, NODES, Plan, Segment};
-use super::rows::{self, Node, Place};
+use super::rows::{self, CHUNK_NODES, Node, Place};
 use crate::columns::{Batches, Column, MAX_ROWS, Request, Shared, Table};
 use crate::message::ordered::{self, layouts};
 use crate::message::schema::types::NODE_EXEC_STATS;
@@ -13,8 +13,6 @@ use std::ops::Range;
 
 /// The tables to which one node gives any number of rows.
 const TABLES: [Table; 3] = [Table::Outputs, Table::Memory, Table::Allocations];
-/// `nodes` is filled a column at a time, from as many nodes as stay in the fastest cache.
-const CHUNK_NODES: usize = 64;
 
 /// Where some traces came from.
 #[derive(Default)]
@@ -217,7 +215,7 @@ impl Walk {
     fn read<'a>(&mut self, node: &mut Node<'a>, span: Span<'a>) -> bool {
         span.prefetch();
         if !self.checks {
-            node.refill(span, |slots| view::index(&NODE_EXEC_STATS, span, slots));
+            node.refill(span, |slots| view::index(&NODE_EXEC_STATS, &span, slots));
             return true;
         }
         let check = ordered::check::<layouts::NODE_EXEC_STATS>;

@@ -1,5 +1,6 @@
 //! Passes values from parents to their children, on all threads.
 
+use crate::cache::{AHEAD, fetch_at};
 use crate::parallel;
 use bytemuck::zeroed_vec;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -36,6 +37,7 @@ pub fn descend<F: FnMut(usize, Option<(u32, u8)>) -> (u32, u8)>(
     parallel::map(Vec::from_iter((0..parents.len()).step_by(PIECE_EVENTS)), threads, |first| {
         let (mut rule, mut chain) = (rule(), Vec::new());
         for mut at in first..parents.len().min(first + PIECE_EVENTS) {
+            parents.get(at + AHEAD).inspect(|later| fetch_at(&numbers, **later));
             if done(at).is_some() {
                 continue;
             }

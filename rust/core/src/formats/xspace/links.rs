@@ -224,8 +224,9 @@ impl Events {
 
         // Each kind of link overrides those before it.
         let mut tree = Tree { parents: &mut parents, states: &mut states };
+        let has_graphs = roles.iter().any(|role| role & role::RUNS_GRAPH != 0);
         let having = |bit| {
-            let found = graphs.iter().filter(|end| has(end.1, bit));
+            let found = graphs.iter().take_while(|_| has_graphs).filter(|end| has(end.1, bit));
             Vec::from_iter(found.map(|&(id, event)| ((0, id), event)))
         };
         tree.follow(events, (having(role::STARTS_GRAPH), &having(role::RUNS_GRAPH)), 0, threads);

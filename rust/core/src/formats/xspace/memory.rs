@@ -5,6 +5,7 @@ use super::links::state;
 use super::outline::Outline;
 use super::role;
 use super::steps::Divided;
+use crate::cache::{AHEAD, fetch_at};
 use crate::parallel;
 use foldhash::{HashMap, HashMapExt};
 
@@ -50,27 +51,38 @@ pub fn changes(
     threads: usize,
 ) -> Vec<Change> {
     let Divided { linked, order, .. } = divided;
-    let change = |(&at, place): (&u32, u32)| {
-        (linked.states[at as usize] & state::MEMORY != 0).then(|| {
-            let (at, role) = (at as usize, linked.role(at as usize));
-            let plane = &outline.planes[outline.lines[outline.line_of(at)].plane];
-            let numbers = plane.numbers_of(outline.event_at(linked.events.list[at].at));
-            let (allocates, reserved) =
-                (role & role::ALLOCATES != 0, numbers.get(Number::Reserved));
-            Change {
-                place,
-                allocates,
-                size: numbers.get(Number::Size).filter(|size| allocates || *size != 0),
-                level: numbers
-                    .get(Number::Allocated)
-                    .and_then(|used| used.checked_add(reserved.unwrap_or(0))),
-                address: numbers.get(Number::Address),
-            }
-        })
+    let change = |at: usize, place: u32| {
+        let plane = &outline.planes[outline.lines[outline.line_of(at)].plane];
+        let numbers = plane.numbers_of(outline.event_at(linked.events.list[at].at));
+        let (allocates, reserved) =
+            (linked.role(at) & role::ALLOCATES != 0, numbers.get(Number::Reserved));
+        Change {
+            place,
+            allocates,
+            size: numbers.get(Number::Size).filter(|size| allocates || *size != 0),
+            level: numbers
+                .get(Number::Allocated)
+                .and_then(|used| used.checked_add(reserved.unwrap_or(0))),
+            address: numbers.get(Number::Address),
+        }
     };
     let jobs = order.chunks(PIECE_EVENTS).zip((0..).step_by(PIECE_EVENTS)).collect();
     let mut changes = parallel::map(jobs, threads, |(events, first)| {
-        Vec::from_iter(events.iter().zip(first..).filter_map(change))
+        let own = events
+            .iter()
+            .zip(first..)
+            .filter(|own| linked.states[*own.0 as usize] & state::MEMORY != 0);
+        let own = Vec::from_iter(
+            own.map(|(at, place)| (*at as usize, place, linked.events.list[*at as usize].at)),
+        );
+        Vec::from_iter(own.iter().enumerate().map(|(index, &(at, place, _))| {
+            if let Some(later) = own.get(index + AHEAD) {
+                [0, 64, 128]
+                    .iter()
+                    .for_each(|line| fetch_at(&outline.data, later.2.wrapping_add(*line)));
+            }
+            change(at, place)
+        }))
     })
     .concat();
     if changes.iter().any(|change| !change.allocates && change.size.is_none()) {

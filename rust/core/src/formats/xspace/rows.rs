@@ -7,6 +7,7 @@ use super::outline::Outline;
 use super::role;
 use super::steps::Divided;
 use super::texts::Texts;
+use crate::cache::{AHEAD, fetch_at};
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
 use crate::reduce::{Row, seek};
@@ -206,7 +207,13 @@ impl Rows {
         let jobs = rows.chunks_mut(MAX_ROWS).zip(order.chunks(MAX_ROWS)).collect();
         parallel::map(jobs, self.threads, |(rows, events)| {
             let (mut line, mut link) = (0, self.correlations());
-            for (row, at) in rows.iter_mut().zip(events.iter().map(|at| *at as usize)) {
+            let later = events.iter().skip(AHEAD).chain(std::iter::repeat(&0));
+            for ((row, at), &later) in rows.iter_mut().zip(events).zip(later) {
+                fetch_at(&linked.events.list, later);
+                fetch_at(&linked.self_times, later);
+                fetch_at(&linked.variant_of, later);
+                fetch_at(&linked.states, later);
+                let at = *at as usize;
                 seek(&outline.lines, &mut line, |line| line.events.end <= at);
                 let is_duplicate = linked.states[at] & state::DUPLICATE != 0;
                 let variant =
