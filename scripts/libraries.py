@@ -39,7 +39,7 @@ LIBRARIES = {
     "tf.data": "tensorflow/python/data/",
     "TensorFlow": r"tensorflow/python/(eager|framework|ops|util|checkpoint|profiler|autograph)/",
     "PyTorch": r"torch/(utils/data/|optim/|nn/modules/module|\w+\.py)",
-    "pandas": r"pandas/(core/(?!computation|interchange|_numba)|io/(parsers|json|common))",
+    "pandas": r"pandas/(core/(?!interchange|_numba)|io/(parsers|json|common))",
     "SciPy": r"scipy/(ndimage|signal|linalg|stats|spatial|fft|interpolate|sparse)/",
     "etils": "etils/e(path|py)/",
     "Abseil": "absl/(app|logging)",

@@ -306,3 +306,25 @@ def test_an_op_with_no_scope_is_told_by_the_library_function_that_made_it():
         module.add(name, "add", shape("f32", 8))
     (found,) = findings_of(module, {"convert": 700, "a": 100, "b": 100, "c": 100})
     assert "`convert` of `AUC.update_state` in `main` (train.py:1)" in found.text
+
+
+def test_a_factorization_of_a_square_weight_is_no_tables_update():
+    module, square = Module(), shape("f32", 384, 384)
+    weights = module.add("weights", "parameter", square)
+    module.add("grad", "scatter", square, scope="transpose(jvp())/scatter-add")
+    module.add("svd", "custom-call", square, [weights], scope="jvp()/svd")
+    module.add("add", "add", square, [weights])
+    (found,) = findings_of(module, {"svd": 600, "grad": 200, "add": 200})
+    assert found.name == "jvp()/svd" and "table" not in found.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "scope", "is_told"), [(64 * 24, "", True), (64, "", False), (64 * 24, "while/", False)]
+)
+def test_decoding_without_a_cache_is_told(rows, scope, is_told):
+    module, times = Module(), dict.fromkeys("abcd", 200)
+    products = [module.gemm(name, "f32", rows, 512, 512) for name in times]
+    hidden = module.add("hidden", "bitcast", shape("f32", 64, 24, 512), products[-1:])
+    module.add("last", "dynamic-slice", shape("f32", 64, 1, 512), [hidden], scope=f"{scope}last")
+    found = findings_of(module, times | {"last": 1})
+    assert ["sequence of 24 positions" in each.text for each in found] == [True] * is_told

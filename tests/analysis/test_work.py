@@ -209,3 +209,17 @@ def test_eager_ops_and_the_gaps_between_them_are_one_finding():
 
     (found,) = analysis.summary(Gpus(fill, 8, lambda _: 1500).made.data).findings
     assert "op-by-op" in found.text and "Launching them takes 36" in found.text
+
+
+@pytest.mark.parametrize("scope", ["scan/while/body/", "layer/"])
+def test_the_waits_between_a_loops_tiny_ops_are_launching(scope):
+    def fill(run):
+        run.host("train_step", 0, 6000, tf_function_call="notTraced-nonXla")
+        run.host("KernelAndDeviceFunc::Run", 1, 5998)
+        run.host("ExecutorState::Process", 1, 5998, "tf_Compute")
+        for turn in range(60):
+            run.host(f"{scope}add:AddV2", 2 + 100 * turn, 10, "tf_Compute")
+
+    found = analysis.summary(Gpus(fill, 8, lambda _: 6000).made.data).findings
+    told = [each.share for each in found if "while loop, such as `scan/while`" in each.text]
+    assert told == [pytest.approx(0.9, abs=0.01)] * ("while" in scope)

@@ -107,6 +107,10 @@ class Program:
         row = self._rows.get(name)
         return Instruction._make(row) if row else None
 
+    def having(self, opcode: str) -> Iterator[Instruction]:
+        """The instructions with one opcode."""
+        return (_made(row) for row in self._rows.values() if row[1] == opcode)
+
     def __iter__(self) -> Iterator[Instruction]:
         return map(Instruction._make, self._rows.values())
 
@@ -199,6 +203,11 @@ class Program:
             return heavy, heavy
         named = (Instruction._make(row) for row in rows if row[3] and row[1] != "parameter")
         return heavy, instruction if instruction.op_name else next(named, instruction)
+
+    def is_elementwise(self, instruction: Instruction) -> bool:
+        """Whether it does little for each element, as a scatter does too."""
+        opcode = self.heaviest(instruction)[0].opcode
+        return opcode == "scatter" or not (opcode in _HEAVY or opcode in _CONTROL_FLOW)
 
     def _frame(self, frame: int) -> tuple[Source | None, str, int]:
         """Its line, its function, and the frame that called it."""

@@ -47,6 +47,7 @@ class Legend:
     peer_group = staticmethod(naming.peer_group)
     scope = staticmethod(naming.scope)
     path = staticmethod(naming.path)
+    loop = staticmethod(naming.loop)
     short = staticmethod(naming.short)
     is_tpu = staticmethod(naming.is_tpu)
     chore = staticmethod(naming.chore)

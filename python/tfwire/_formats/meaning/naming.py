@@ -16,6 +16,7 @@ _STRUCTURE = lazily(
     r"(?<![^/])(?:while/(?:body|cond)(?:/_[0-9]+/while)?|cond/branch_[0-9]+_fun|closed_call"
     r"|checkpoint|rematted_computation|shard_map|StatefulPartitionedCall)/"
 )
+_LOOP = lazily(r"(?:[^/]*/)*?while(?:_[0-9]+)?(?=/)")
 _COUNTER = lazily(r"_[0-9]+\Z")
 _CALL = lazily(r"(?:Stateful|TPU)?PartitionedCall|(?:Stateless)?(?:While|If|Case)")
 _DENSE_MATH = lazily(
@@ -36,7 +37,7 @@ _BLOCKING = lazily(
 _CHORES = (
     (("WriteFile",), "writes a file"),
     (("Write",), "writes summaries for TensorBoard"),
-    (("Save",), "saves a checkpoint"),
+    (("Save", "SerializeIterator"), "saves a checkpoint"),
     (("_traced_save",), "exports a SavedModel"),
     (("Print",), "prints"),
     (("CheckNumerics", "DebugNumeric"), "checks for NaNs, as `enable_check_numerics` has it do"),
@@ -93,6 +94,12 @@ def profile_scope(name: str, op: str | None, depth: int) -> str:
     parts = _STRUCTURE.sub("", folded(name)[0]).split("/")
     is_bare = len(parts) == 1 and (op is None or _COUNTER.sub("", parts[0]).lower() in op.lower())
     return NO_SCOPE if is_bare else "/".join(parts[:depth])
+
+
+def loop(name: str) -> str | None:
+    """The outermost while loop that an op lies in. A scan and a map are such loops."""
+    found = _LOOP.match(path(name))
+    return found and found[0]
 
 
 def names_its_worker(device: str) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from math import prod
 
 from tfwire._formats.hlo.arrays import Array
 from tfwire._formats.hlo.buffers import plan
@@ -21,7 +22,9 @@ from tfwire._schema.profile import PlaneRow
 
 Fact = dict[str, object]
 _LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS = 3, 8, 64
-_TABLE_SHARE = 0.2
+# A table has this many times as many rows as columns, and its update takes this share of the work.
+_TALL, _TABLE_SHARE = 16, 0.2
+_FEWEST_POSITIONS = 8
 # A product lags if another does this many times its FLOPs, and its bytes, in the same time. The
 # first convolution of a sound model, with its three channels, can be 20 times slower than the rest.
 _FLOPS_LEAD, _BYTES_LEAD = 50, 4
@@ -93,7 +96,7 @@ def _main(own: Instruction) -> Array:
 
 
 def _makers(ops: Ops) -> Iterator[Fact]:
-    for _, program, own in islice(_longest(ops), _LONGEST_OPS):
+    for _, program, own in islice(_longest(ops), _COMPARED_OPS):
         if maker := program.maker(program.heaviest(own)[1]):
             yield {"function": maker, "makes": own.name}
 
@@ -112,21 +115,48 @@ def _float64(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
 
 
 def _tables(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
-    """Ops on the whole of a parameter whose gradient is scattered, as an embedding's is."""
+    """Ops on each element of a tall parameter whose gradient is scattered, as an embedding's is."""
     shapes = defaultdict(list)
     for op, home, own in _longest(ops):
-        if home is program and not is_dense_math(program.heaviest(own)[0].opcode):
-            shapes[_main(own).text()].append(op)
+        rows, *rest = (result := _main(own)).dimensions or [0]
+        if home is program and rows >= _TALL * prod(rest) and program.is_elementwise(own):
+            shapes[result.text()].append(op)
     for shape, alike in shapes.items():
         if sum(map(ops.times.__getitem__, alike)) >= _TABLE_SHARE * evidence.work:
-            found = (
-                each
-                for each in program
-                if each.opcode == "scatter" or "scatter-add" in each.op_name
-            )
-            grads = (each for each in found if "transpose(" in each.op_name)
-            if any(each.result.text() == shape for each in grads) and shape in program.parameters:
+            found = (own for own in program if own.opcode == "scatter" or "scatter" in own.op_name)
+            gradients = (own.result.text() for own in found if "transpose(" in own.op_name)
+            if shape in gradients and shape in program.parameters:
                 yield from _told(evidence, ops, alike, "table", shape=shape)
+
+
+def _positions(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
+    """Products over every position of a sequence, of whose result one position is taken.
+
+    A loop takes one position in each turn, and so uses them all.
+    """
+    for own in program.having("dynamic-slice"):
+        with suppress(KeyError, IndexError):
+            whole, part = program.operands(own)[0].result, own.result.dimensions
+            cut = [at for at, size in enumerate(whole.dimensions[:-1]) if part[at] == 1 < size]
+            if (
+                len(cut) != 1
+                or whole.dimensions[cut[0]] < _FEWEST_POSITIONS
+                or "while" in own.op_name
+            ):
+                continue
+            rows = prod(whole.dimensions[: cut[0] + 1])
+            products = [
+                op
+                for op, home, each in _longest(ops)
+                if home is program and is_dense_math(evidence.labels[ops.variants[op][0]].op)
+                if prod(_main(each).dimensions[:-1]) == rows
+            ]
+            # A table of positions may have as many rows as there are sequences.
+            if products and (cut[0] or whole.text() not in program.parameters):
+                yield from _told(
+                    evidence, ops, products, "positions", count=f"{whole.dimensions[cut[0]]:,}"
+                )
+                return
 
 
 def _one_hots(evidence: Evidence, ops: Ops, module: str, program: Program) -> Iterator[Fact]:
@@ -187,5 +217,7 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
             yield from (
                 _one_hots(evidence, ops, module, program) if program.mentions("one_hot") else ()
             )
+            if not program.mentions("transpose("):
+                yield from _positions(evidence, ops, program)
             yield from _tables(evidence, ops, program)
             yield from _largest_buffer(module, program)

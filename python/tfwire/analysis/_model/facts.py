@@ -110,9 +110,9 @@ def function_at(steps: Steps, at: Iterable[int], source: str) -> str | None:
     return next((name for name, own in _facts(steps, at, "source", str) if own == source), None)
 
 
-def maker_of(steps: Steps, at: Iterable[int], instruction: str | None) -> str | None:
-    """The library's function that asked for an instruction, if that is among the costliest."""
-    return next((name for name, own in _facts(steps, at, "makes", str) if own == instruction), None)
+def makers_of(steps: Steps, at: Iterable[int]) -> dict[str, str]:
+    """For the costliest instructions, the library's function that asked for each."""
+    return {instruction: name for name, instruction in _facts(steps, at, "makes", str)}
 
 
 def functions_of(steps: Steps) -> list[Function]:

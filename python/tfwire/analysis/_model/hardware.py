@@ -45,6 +45,11 @@ def _wastes(steps: Steps, at: list[int]) -> Iterator[Waste]:
             f"It is part of {update}",
             "table",
         )
+    for name, said in facts_of(steps, at, "positions", share=float, count=str):
+        again = f"the whole sequence of {said['count']} positions, of which each step uses one"
+        yield Waste(
+            name, said["share"], f"recomputing {again}", f"It recomputes {again}", "positions"
+        )
     for name, said in facts_of(steps, at, "float64", share=float):
         yield Waste(
             name, said["share"], f"float64 ops such as `{name}`", "It is in float64", "float64"

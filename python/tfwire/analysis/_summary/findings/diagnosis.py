@@ -158,10 +158,10 @@ class Diagnosis:
         account = whole.after_warm_up(steps.start)
         limit = slow_limit(account.lengths)
         sample = Sample(model, compress(account.at, (own <= limit for own in account.lengths)))
-        gaps = GapRules(account, steps, *(ops := sizes(sample)))
+        gaps = GapRules(account, steps, ops := sizes(sample))
         breakdown, steady = _breakdown(gaps), list[Part]()
         if account is not whole:
-            breakdown, steady = _breakdown(GapRules(whole, steps, *ops)), breakdown
+            breakdown, steady = _breakdown(GapRules(whole, steps, ops)), breakdown
         doubts, step = doubted(steps, series.at), subject(model, series, account)
         drafts = list(self._drafts(account, sample, gaps))
         is_told = any(draft.kind in ("hot_op", "imbalance") for draft in drafts)

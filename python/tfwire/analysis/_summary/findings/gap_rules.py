@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tfwire._schema.rows import Role
 from tfwire.analysis._model.account import Account
@@ -35,21 +36,31 @@ _TRACING_NS, _TRACING_ROW_NS = 2e6, 1e4
 _MANY_OPS, _SMALL_OP_NS = 50, 50_000
 
 
+class Sizes(NamedTuple):
+    """How many ops a chip runs in a step, their median time, and any loop that runs most."""
+
+    ops: float = 0
+    median_ns: float = 0
+    loop: str | None = None
+
+
 class GapRules:
-    """`ops` is how many a step runs, and `op_ns` their median time. `causes` are the account's."""
+    """`causes` are the account's."""
 
     def __init__(
         self,
         account: Account,
         steps: Steps,
-        ops: float = 0,
-        op_ns: float = 0,
+        sizes: Sizes | None = None,
         causes: list[Cause] | None = None,
     ) -> None:
-        self.account, self.steps, self.ops, self.op_ns = account, steps, ops, op_ns
+        self.account, self.steps, self.sizes = account, steps, sizes or Sizes()
         # The gaps between many small ops are each too short to blame, and count as launching.
-        self.are_many = ops >= _MANY_OPS and op_ns < _SMALL_OP_NS
+        self.are_many = self.sizes.ops >= _MANY_OPS and self.sizes.median_ns < _SMALL_OP_NS
         self._short_ns = account.mean(account.ledger.short) * self.are_many
+        if self.are_many and self.sizes.loop:
+            # The host waits while the runtime turns the loop, with ops that it does not record.
+            self._short_ns += sum(own.profile.cost for own in account.causes if own.sort == "wait")
         waits = Profile({own: c for own, c in account.costs.items() if self._ends_a_wait(own)})
         is_usual = sum(map(bool, account.by_step(waits.costs))) * 2 > account.count
         self.waits = waits.costs.keys()

@@ -28,6 +28,7 @@ from tfwire.analysis._summary.findings.wording import (
 )
 
 _LISTED_STEPS = _FEWEST_ITERATORS = 3
+_CLUE = 0.03
 _NAME = attrgetter("name")
 
 
@@ -143,20 +144,26 @@ class GapWords:
             where += f", most of all {quoted(function)}" if function else ""
             # With no frames to tell what they are for, the op that keeps their result may.
             sink = profile.main(lambda own: own.name if Legend.chore(own.name) else None, 0)
-            if sink and not (function or found):
-                where += f", among them {quoted(sink)}, which {Legend.chore(sink)}"
+            if sink and not found and function in (None, sink):
+                where += f", among them {quoted(sink)}" * (not function)
+                where += f", which {Legend.chore(sink)}"
             where += (f", in {found.words}" if found else "") + (when := self._when(profile))
             name = found.name if found else function or MANY_OPS
             how = "periodic" if when or sink else "eager"
             return Draft("launch", name, cost, where, how, found and found.detail)
-        what = quoted(function) if function else "ops"
+        what, sizes = quoted(function) if function else "ops", self._rules.sizes
         if self._rules.are_many:
-            what = f"{self._rules.ops:,.0f} ops a step, of a median {duration(self._rules.op_ns)}"
+            what = f"{sizes.ops:,.0f} ops a step, of a median {duration(sizes.median_ns)}"
             what += f", from {quoted(function)}" if function else ""
         inner = profile.main(_within_call)
         where = f"is spent launching {what}" + (f", mostly in {inner}" if inner else "")
         where += ", with none running"
         advice = "small ops" if self._rules.are_many else None
+        if advice and sizes.loop:
+            where, advice = (
+                f"{where}. Most are in a while loop, such as {quoted(sizes.loop)}",
+                "small turns",
+            )
         return Draft("launch", function or MANY_OPS, cost, where, advice)
 
     def _on_host(self, cause: Cause) -> Draft:
@@ -183,6 +190,8 @@ class GapWords:
             name, detail = marker or NO_SPAN, None
             where = "is spent in the loop's own lines" if has_frames else "is spent on the host"
             where += f", within {quoted(marker)}" if marker else ""
+            if not has_frames and (call := self._recorded_call(cost)):
+                where += f", around calls of {quoted(call)}"
         where += f"{when}, with no op running"
         compute = self._account.mean(self._account.ledger.compute)
         could_overlap = not when and not is_blocked(profile)
@@ -202,6 +211,12 @@ class GapWords:
         amid = (own for own in costs if own.is_after or Legend.is_eager_op(own.name))
         launches = Profile({own: costs[own] for own in amid if own.why == "launch"})
         return launches.main(_NAME, 0) if launches.cost >= NAMED * cost else None
+
+    def _recorded_call(self, cost: float) -> str | None:
+        """With no frames, the framework's costliest call is the one clue to the code around it."""
+        calls = (own.profile for own in self._rules.causes if own.sort == "code")
+        leads = (own.lead() for own in calls if own.cost >= _CLUE * cost)
+        return next((lead.name for lead in leads if lead and lead.role == Role.RUNTIME), None)
 
     def _advice(self, cause: Cause, is_periodic: bool) -> str | None:
         lead = cause.profile.lead()

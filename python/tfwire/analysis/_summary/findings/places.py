@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import filterfalse
 from typing import NamedTuple
 
 from tfwire._engine.recording import PYTHON, Frame
@@ -83,14 +84,24 @@ def _is_named(frame: Frame) -> bool:
     return bool(frame.file) and not frame.is_anonymous
 
 
+def _is_plumbing(frame: Frame) -> bool:
+    is_named_so = frame.name.startswith(("<", *_PLUMBING)) or frame.name.endswith("wrapper")
+    return bool(frame.library) and is_named_so
+
+
 def _of_library(profile: Profile, lead: Frame, names_the_call: bool) -> Place:
     if lead.library == PYTHON:
         return Place(titled(lead).strip("`"), _line(lead), titled(lead) + _called_from(profile))
     words = titled(lead)
-    is_plumbing = lead.name.startswith(("<", *_PLUMBING)) or lead.name.endswith("wrapper")
-    if is_plumbing or not (lead.is_aside or names_the_call or lead.library == "JAX"):
+    if _is_plumbing(lead) or not (lead.is_aside or names_the_call or lead.library == "JAX"):
         # The library runs the loop, so its entry says little.
         words = f"{lead.library} itself"
+        if call := profile.deepest(
+            lambda frames: [entry(tuple(filterfalse(_is_plumbing, frames)))]
+        ):
+            words += f", under {quoted(call.name)}" * (
+                call.library == lead.library and call.name[0] != "_"
+            )
     inner = profile.deepest(lambda frames: filter(_says_what_it_does, _libraries(frames)))
     if inner and inner.name != lead.name:
         words += (

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from tfwire._patterns import lazily
 from tfwire._schema.rows import Role, mask
-from tfwire.analysis._model.facts import function_at, maker_of
+from tfwire.analysis._model.facts import function_at, makers_of
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
-from tfwire.analysis._model.store import Query
+from tfwire.analysis._model.store import Query, Totals
 from tfwire.analysis._summary.findings.wording import quoted
 
 # Steps are taken until there are this many turns of the loop and this many rows, by any one pair.
@@ -53,6 +53,7 @@ class Sample:
             rows += model.counts[at]
         query = Query({at: at for at in chosen}, roles=~mask(Role.UNPLACED), is_of_work=True)
         self.at = model.store.totals(query).step
+        self._totals: dict[int, Totals] = {}
         self.chips = sorted({track.chip for track in legend.tracks})
         places = {chip: place for place, chip in enumerate(self.chips)}
         self.chip_of = array("i", [places[track.chip] for track in legend.tracks])
@@ -68,10 +69,14 @@ class Sample:
             keys[id] = id
         return keys
 
+    def totals(self, role: int) -> Totals:
+        """Of each label's rows that have a role."""
+        if role not in self._totals:
+            self._totals[role] = self.model.store.totals(self.query(role)._replace(labels="label"))
+        return self._totals[role]
+
     def times(self, role: int) -> dict[int, int]:
-        """The time of each label's rows that have a role."""
-        totals = self.model.store.totals(self.query(role)._replace(labels="label"))
-        return dict(zip(totals.label, totals.time, strict=True))
+        return dict(zip(self.totals(role).label, self.totals(role).time, strict=True))
 
     @cached_property
     def compute(self) -> dict[int, int]:
@@ -95,6 +100,8 @@ class Sample:
         if source and (function := function_at(self.model.steps, self.at, source)):
             place = f" in {quoted(function)}{place}"
         first = max(labels, key=lambda label: (times[label.id], label.hlo_op or ""))
-        if not first.path[:-1] and (maker := maker_of(self.model.steps, self.at, first.hlo_op)):
+        if not first.path[:-1] and (
+            maker := makers_of(self.model.steps, self.at).get(first.hlo_op or "")
+        ):
             place = f" of {quoted(maker)}{place}"
         return Title(name, source, place)

@@ -7,19 +7,20 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, compress
+from itertools import chain, compress, islice
 
 from tfwire._display import plural
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import OP, Quantile, Role
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Profile
-from tfwire.analysis._model.facts import stated
+from tfwire.analysis._model.facts import makers_of, stated
 from tfwire.analysis._model.hardware import wastes
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
 from tfwire.analysis._model.steps import Series, Steps
 from tfwire.analysis._results import FindingKind
+from tfwire.analysis._summary.findings.gap_rules import Sizes
 from tfwire.analysis._summary.findings.layers import heavy_layer
 from tfwire.analysis._summary.findings.places import place
 from tfwire.analysis._summary.findings.sample import Sample
@@ -27,8 +28,8 @@ from tfwire.analysis._summary.findings.shares import COMMON, DOUBTFUL, VAGUE, WO
 from tfwire.analysis._summary.findings.wording import EAGER_OPS, Draft, quoted
 
 # A hot op has this share of all ops' time, and this many times that of the next.
-_DOMINANT, _DOMINANT_DENSE_MATH = (VAGUE, 2), (0.5, 3)
-_FEWEST_OPS, _MOST_INSTRUCTIONS = 3, 4
+_DOMINANT, _DOMINANT_DENSE_MATH = (1 / 3, 2), (0.5, 3)
+_FEWEST_OPS, _MOST_INSTRUCTIONS, _FEWEST_TURNS = 3, 4, 10
 # A function of up to this many instructions, over all its shapes, is one eager op.
 _MOST_EAGER_OPS = 8
 _EXCHANGES: tuple[tuple[Role, FindingKind, str, str], ...] = (
@@ -43,13 +44,18 @@ _EXCHANGES: tuple[tuple[Role, FindingKind, str, str], ...] = (
 )
 
 
-def sizes(sample: Sample) -> tuple[float, float]:
-    """How many ops a chip runs in a step, and their median time."""
-    store, query = sample.model.store, sample.query(Role.COMPUTE)
+def sizes(sample: Sample) -> Sizes:
+    """Of the ops of a usual step."""
+    store, query, legend = sample.model.store, sample.query(Role.COMPUTE), sample.model.legend
     if not (chips := store.totals(query._replace(tracks=sample.chip_of)).rows):
-        return 0, 0
+        return Sizes()
     (spreads,) = store.spreads(query, [Quantile(1, 2)], "each")
-    return sum(chips) / len(sample.at) / len(chips), spreads.quantiles[0][0]
+    runs, least = sample.totals(Role.COMPUTE), _FEWEST_TURNS * len(sample.at) * len(chips)
+    repeated = {id: rows for id, rows in zip(runs.label, runs.rows, strict=True) if rows >= least}
+    loops = summed((legend.loop(legend[id].name) for id in repeated), repeated.values())
+    loops.pop(None, None)
+    loop = largest(loops) if sum(loops.values()) * 2 > sum(chips) else None
+    return Sizes(sum(chips) / len(sample.at) / len(chips), spreads.quantiles[0][0], loop)
 
 
 def exchanges(account: Account, sample: Sample, waiting_ns: float) -> Iterator[Draft]:
@@ -89,9 +95,13 @@ def _dominant(sample: Sample) -> dict[int, int]:
     # Without scopes, all of a model's products share one name, and so do its sums.
     counts = Counter(name for name, _ in {(label.name, label.hlo_op) for label in labels})
 
+    makers = makers_of(sample.model.steps, sample.at)
+
     def key(own: Label) -> tuple[str, str | None]:
         is_one = counts[own.name] <= _MOST_INSTRUCTIONS or (own.op and own.op == own.category)
-        return own.name, None if is_one and not own.is_dense_math else own.hlo_op
+        if own.is_dense_math:
+            return own.name, own.hlo_op
+        return own.name, None if is_one else makers.get(own.hlo_op or "", own.hlo_op)
 
     keys = list(map(key, labels))
     sums = summed(keys, (found[label.id] for label in labels))
@@ -213,9 +223,15 @@ def waste(account: Account, sample: Sample, knows_uneven: bool) -> list[Draft]:
         return found
     found = [*_hot_op(account, sample, _dominant(sample), WORK)]
     found = found or [*_hot_op(account, sample, _slow_kinds(sample), COMMON)]
+    time = sum(op.time_ns for op in found)
+    # An evaluation runs the model's own ops, so it explains a hot one that is not far larger.
     wider = chain(
-        _forward_only(account, sample), () if knows_uneven else heavy_layer(account, sample)
+        (each for each in _forward_only(account, sample) if each.time_ns > time / _DOMINANT[1]),
+        (
+            each
+            for each in ([] if knows_uneven else heavy_layer(account, sample))
+            if each.time_ns > time * _DOMINANT[1]
+        ),
     )
-    least = _DOMINANT[1] * sum(op.time_ns for op in found)
-    found = [each for each in wider if each.time_ns > least][:1] or found
+    found = [*islice(wider, 1)] or found
     return _explained(account, sample, found)
