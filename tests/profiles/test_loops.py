@@ -119,6 +119,17 @@ def test_decoding_is_the_step_and_prefill_is_apart():
     assert series == [("jit_forward_3d", 40, 1000 * US), ("jit_prefill", 2, 30_005 * US)]
 
 
+@pytest.mark.parametrize("eager", ["scatter-add", "stage"])
+def test_many_eager_ops_between_a_functions_calls_are_not_the_steps(eager):
+    loop = Loop()
+    for _ in range(6):
+        loop.call("decode", 995)
+        for _ in range(60):
+            loop.call(eager, 295)
+    (series,) = analysis.summary(loop.stop()).series
+    assert (series.tag, series.steps, series.step_ns.median) == ("jit_decode", 6, 19_000 * US)
+
+
 def test_what_follows_the_loop_is_not_in_its_last_step():
     loop = Loop()
     for _ in range(5):

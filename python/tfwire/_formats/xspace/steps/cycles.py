@@ -28,7 +28,8 @@ _PRIMITIVE = lazily(
     r"jit__?(?:matmul|dot(?:_general)?|einsum|tensordot|conv_general_dilated|add(?:_any)?"
     r"|sub(?:tract)?|mul(?:tiply)?|(?:true_)?div(?:ide)?|reduce_\w+|transpose|broadcast_in_dim"
     r"|convert_element_type|select_\w+|where|tanh|exp|log|r?sqrt|(?:integer_)?pow(?:er)?|gather"
-    r"|scatter\S*|dynamic_\w*slice|concatenate|relu|gelu|mean|var|normal|uniform|threefry\w+)"
+    r"|scatter\S*|dynamic_\w*slice|concatenate|relu|gelu|mean|var|normal|uniform|threefry\w+"
+    r"|stage|squeeze|reshape|slice|copy)"
 )
 
 
@@ -69,6 +70,17 @@ def _main(functions: dict[str, list[Call]], shares: dict[str, float]) -> str | N
     training = [n for n in repeated if shares[n] >= _NOTABLE_SHARE and _trains(functions[n])]
     heavy = [name for name in repeated if shares[name] >= _MAIN_SHARE]
     compiled = [name for name in heavy if not _is_primitive(functions[name][0])]
+
+    def per_call(name: str) -> float:
+        return shares[name] / len(functions[name])
+
+    # Many eager ops between its calls can leave a loop's function a small share.
+    compiled = compiled or [
+        name
+        for name in repeated
+        if heavy and shares[name] >= _NOTABLE_SHARE and not _is_primitive(functions[name][0])
+        if per_call(name) > max(map(per_call, heavy))
+    ]
     spread = repeated[:1] if sum(map(shares.__getitem__, repeated)) >= 0.5 else []
     found = training or compiled or heavy or spread
     return max(found, key=lambda name: len(functions[name]), default=None)
