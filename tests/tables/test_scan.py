@@ -413,3 +413,21 @@ def test_memory_stays_flat(write):
     rows, peak_kb = map(int, python(script, path, 2001).stdout.split())
     assert rows == 2000 * (100 if NATIVE else 20)
     assert peak_kb < 250_000
+
+
+def test_texts_that_batches_share_stay_each_rows_own():
+    names = ["/cpu:0", "/cpu:0/cpu:0", "/gpü:0", "", "/cpu:0"]
+    counts = [3000, 3000, 2000, 1000, 5000]
+    steps = [
+        google("StepStats")(
+            dev_stats=[{"device": name, "node_stats": [{"node_name": "n" * 400}] * count}]
+        )
+        for name, count in zip(names, counts, strict=True)
+    ]
+    data = tfrecord(*(step.SerializeToString() for step in steps))
+    tables = [tfwire.scan(data, columns=["device"]).to_arrow() for _ in range(2)]
+    for table in tables:
+        table.validate(full=True)
+        assert table["device"].to_pylist() == [
+            name for name, count in zip(names, counts, strict=True) for _ in range(count)
+        ]

@@ -3,27 +3,35 @@
 use std::sync::{Mutex, PoisonError};
 use std::{panic, thread};
 
+/// Runs `own` on this thread, and `work` on each helper that the system grants.
+fn share(helpers: usize, work: &(dyn Fn() + Sync), own: &mut dyn FnMut()) {
+    if helpers == 0 {
+        return own();
+    }
+    thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+        let helpers: Vec<_> = (0..helpers).filter_map(spawn).collect();
+        own();
+        for helper in helpers {
+            helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        }
+    });
+}
+
 /// The results of `work` on each job, in order.
 pub fn map<J: Send, R: Send>(jobs: Vec<J>, threads: usize, work: impl Fn(J) -> R + Sync) -> Vec<R> {
-    let helpers = threads.min(jobs.len()).saturating_sub(1);
-    if helpers == 0 {
-        return jobs.into_iter().map(work).collect();
-    }
-    let queue = Mutex::new(jobs.into_iter().enumerate());
+    let (helpers, mut results) = (threads.min(jobs.len()).saturating_sub(1), Vec::new());
+    results.resize_with(jobs.len(), || None);
+    let queue = Mutex::new(jobs.into_iter().zip(&mut results));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(at, job)| (at, work(job))));
-    let mut results = thread::scope(|scope| {
-        // If the system refuses a thread, the others do its share.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let helpers: Vec<_> = (0..helpers).filter_map(spawn).collect();
-        let mut results = drain();
-        for helper in helpers {
-            results.extend(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause)));
+    let drain: &(dyn Fn() + Sync) = &|| {
+        while let Some((job, result)) = next() {
+            *result = Some(work(job));
         }
-        results
-    });
-    results.sort_unstable_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
+    };
+    share(helpers, drain, &mut || drain());
+    drop(queue);
+    results.into_iter().flatten().collect()
 }
 
 /// Takes the first `count` items off a slice, so that a job can own them.
@@ -37,12 +45,9 @@ pub fn both<A: Send, B>(
     first: impl Fn() -> A + Sync,
     second: impl FnOnce() -> B,
 ) -> (A, B) {
-    thread::scope(|scope| {
-        let helper = (threads > 1).then(|| thread::Builder::new().spawn_scoped(scope, &first).ok());
-        let second = second();
-        let join = |helper: thread::ScopedJoinHandle<A>| {
-            helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        };
-        (helper.flatten().map_or_else(&first, join), second)
-    })
+    let (one, mut other, mut second) = (Mutex::new(None), None, Some(second));
+    let run = || *one.lock().unwrap_or_else(PoisonError::into_inner) = Some(first());
+    share(usize::from(threads > 1), &run, &mut || other = second.take().map(|job| job()));
+    let one = one.into_inner().unwrap_or_else(PoisonError::into_inner);
+    (one.unwrap_or_else(first), other.expect("`share` calls `own`"))
 }

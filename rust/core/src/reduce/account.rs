@@ -259,7 +259,7 @@ pub fn account(
     let mut ledger = Ledger { rows, known, pauses, threads, accounts, verdicts };
     let mut steps = Vec::from_iter((0..rows.steps.len()).filter(|at| rows.steps[*at].wall > 0));
     if rows.is_continuous && !steps.is_empty() {
-        steps.sort_by_key(|at| rows.steps[*at].start);
+        steps.sort_by_cached_key(|at| rows.steps[*at].start);
         ledger.add(&steps, &rows.steps, i64::MAX);
     } else {
         for at in steps.into_iter().filter(|at| rows.steps[*at].wall <= DAY_NS) {
@@ -267,6 +267,6 @@ pub fn account(
             ledger.add(&[at], std::slice::from_ref(step), step.start.saturating_add(step.wall));
         }
     }
-    ledger.accounts.sort_by_key(|account| account.step);
+    ledger.accounts.sort_by_cached_key(|account| account.step as i64);
     Accounts { steps: ledger.accounts, blames: ledger.verdicts.into_blames() }
 }

@@ -205,9 +205,9 @@ impl Canvas {
         for (tail, head) in &mut self.arrows {
             (*tail, *head) = (slice_of[*tail as usize], slice_of[*head as usize]);
         }
-        self.arrows.sort_by_key(|arrow| arrow.1);
+        self.arrows.sort_by_cached_key(|arrow| i64::from(arrow.1));
         self.by_tail = Vec::from_iter(0..self.arrows.len() as u32);
-        self.by_tail.sort_by_key(|at| self.arrows[*at as usize].0);
+        self.by_tail.sort_by_cached_key(|at| i64::from(self.arrows[*at as usize].0));
     }
 
     fn fill_lanes(&mut self) -> Vec<(u32, usize)> {

@@ -3,6 +3,11 @@
 /// A start and an end.
 pub type Interval = (i64, i64);
 
+/// They come in a few ascending runs, which the stable sort merges.
+pub fn sort_by_start(intervals: &mut [Interval]) {
+    intervals.sort_by_key(|interval| interval.0);
+}
+
 /// Intervals that are being gathered. Most overlap the one before, and so take no room.
 #[derive(Clone, Default)]
 pub struct Gathered(Vec<Interval>);
@@ -24,8 +29,7 @@ impl Gathered {
 
     /// Leaves the same time, as intervals in order that neither overlap nor touch.
     pub fn unite(&mut self) {
-        // They come in a few ascending runs, which the stable sort merges.
-        self.0.sort_by_key(|interval| interval.0);
+        sort_by_start(&mut self.0);
         self.0.dedup_by(|next, last| {
             let is_joined = next.0 <= last.1;
             last.1 = if is_joined { last.1.max(next.1) } else { last.1 };

@@ -182,7 +182,7 @@ impl<'a> Graph<'a> {
         (kind == kind::OP && is_known && scheduled <= self.rows[at].start).then_some(())?;
         let by_end = self.by_end.get_or_init(|| {
             let mut all = Vec::from_iter(0..self.rows.len() as u32);
-            all.sort_by_key(|at| self.rows[*at as usize].end());
+            all.sort_by_cached_key(|at| self.rows[*at as usize].end());
             all
         });
         let next = by_end[self.ended(by_end, scheduled - 1)..].iter().map(|other| *other as usize);

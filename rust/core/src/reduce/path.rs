@@ -37,7 +37,7 @@ pub fn path(rows: &Rows, catalog: &Catalog, step: usize) -> (Vec<Row>, Vec<usize
         let chain = chain(&own, last, |at| Vec::from_iter(edges.blocker(at)));
         return (own, chain);
     }
-    own.sort_by_key(|row| row.start);
+    own.sort_by_cached_key(|row| row.start);
     let names = catalog.names.read();
     let graph = Graph::new(&own, known, &names);
     let last = (0..own.len()).max_by_key(|at| (kind(&own[*at]) < kind::HOST, own[*at].end()));

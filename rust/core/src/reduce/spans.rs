@@ -2,7 +2,7 @@
 
 use super::account::Window;
 use super::catalog::{Known, Track};
-use super::cover::{Cover, Gathered, Interval, seek};
+use super::cover::{Cover, Gathered, Interval, seek, sort_by_start};
 use super::rows::Row;
 use crate::cache::{AHEAD, fetch_at};
 use crate::generated::{limit, role, track};
@@ -138,7 +138,7 @@ impl Launches {
         let driven = all.filter(|row| drivers[row.track() as usize]);
         let mut driven = Vec::from_iter(driven.map(|row| (row.start, row.end().min(limit))));
         main_starts.sort();
-        driven.sort_by_key(|interval| interval.0);
+        sort_by_start(&mut driven);
         Self {
             starts: driven.iter().map(|interval| interval.0).collect(),
             launching: Gathered::from_iter(driven).united(),

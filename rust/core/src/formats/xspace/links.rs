@@ -252,7 +252,7 @@ impl Events {
             (line.events.clone(), Tree { parents, states })
         }));
         // The longest line must not be left for last.
-        jobs.sort_by_key(|job| Reverse(job.0.len()));
+        jobs.sort_by_cached_key(|job| -(job.0.len() as i64));
         let nested = parallel::map(jobs, threads, |(line, mut tree)| {
             let (order, late) = tree.nest(&events[line.clone()], line.start, &roles);
             ((line, order), late)
@@ -268,8 +268,8 @@ impl Events {
             }
         });
         let (mut lines, mut late): (Vec<_>, Vec<_>) = nested.into_iter().unzip();
-        lines.sort_by_key(|line| line.0.start);
-        late.sort_by_key(|late| late.first().map(|marker| marker.0));
+        lines.sort_by_cached_key(|line| line.0.start as i64);
+        late.sort_by_cached_key(|late| late.first().map_or(-1, |marker| i64::from(marker.0)));
         let self_times = times::self_times(lines, events, &roles, &scopes, &mut states, threads);
         let (variants, calls, variant_of, corrections) = Default::default();
         let mut linked = Linked {

@@ -207,7 +207,7 @@ impl Plane {
                 _ => None,
             }));
         }
-        found.sort_unstable_by_key(|(id, _)| *id);
+        found.sort_by_cached_key(|(id, _)| *id);
         found.into_iter().map(|(_, program)| program).collect()
     }
 

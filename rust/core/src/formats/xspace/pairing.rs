@@ -35,7 +35,7 @@ pub fn pair(events: &[Event], producers: Vec<End>, consumers: &[End], threads: u
                 }
             }
         }
-        reused.values_mut().for_each(|all| all.sort_by_key(start));
+        reused.values_mut().for_each(|all| all.sort_by_cached_key(start));
         (firsts, reused)
     });
     let find = |(id, event): &End| {

@@ -204,7 +204,7 @@ fn start_of(raw: &RawEvent, shift: i128) -> i64 {
 
 fn in_order(shapes: HashMap<Shape<'_>, u32>) -> Vec<Shape<'_>> {
     let mut shapes = Vec::from_iter(shapes);
-    shapes.sort_unstable_by_key(|(_, number)| *number);
+    shapes.sort_by_cached_key(|(_, number)| i64::from(*number));
     shapes.into_iter().map(|(shape, _)| shape).collect()
 }
 
@@ -358,7 +358,7 @@ impl Events {
             }
         }
         let mut runs = Vec::from_iter(runs.into_values());
-        runs.sort_unstable();
+        runs.sort_by_cached_key(|run| run.0);
         runs
     }
 

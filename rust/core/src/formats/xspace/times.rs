@@ -5,7 +5,6 @@ use super::reading::Event;
 use super::role;
 use crate::parallel;
 use foldhash::{HashMap, HashSet};
-use std::cmp::Reverse;
 use std::ops::Range;
 
 /// The spans that have begun, each with its end.
@@ -88,7 +87,7 @@ pub fn self_times(
             order,
         )
     }));
-    jobs.sort_by_key(|job| Reverse(job.2.len()));
+    jobs.sort_by_cached_key(|job| -(job.2.len() as i64));
     parallel::map(jobs, threads, |(states, times, line, order)| {
         sweep(&events[line.clone()], &order, roles, &scopes[line], states, times);
     });

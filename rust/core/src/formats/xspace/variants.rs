@@ -40,7 +40,7 @@ pub fn calls(linked: &Linked, call_of: &[u32], outline: &Outline) -> Vec<Call> {
         let (call, scope) = (events[at], u32::from(linked.states[at]) & role::SCOPE);
         (call.start, call.end(), at as u32, outline.line_of(at), call.shape, 0, call.end(), scope)
     }));
-    calls.sort_unstable_by_key(|call| (call.0, call.2));
+    calls.sort_by_cached_key(|call| call.0);
     let mut last = ((0, NONE), 0);
     for at in (0..events.len()).filter(|at| linked.states[*at] & state::WORK != 0) {
         let sought = match (call_of[at], linked.cause(at)) {
