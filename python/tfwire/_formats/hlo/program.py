@@ -131,7 +131,7 @@ class Program:
     def body(self, computation: int) -> list[Instruction]:
         return list(self._body(computation).values())
 
-    @property
+    @cached_property
     def parameters(self) -> set[str]:
         """The shapes of the module's own."""
         return {own.result.text() for own in self.body(self._entry) if own.opcode == "parameter"}
@@ -258,8 +258,8 @@ class Program:
         """The Python function that a source line lies in."""
         ids = {at for at, name in enumerate(self._files, 1) if name == file}
         found = (id for own, at, id in self._locations if at == line and own in ids)
-        names = (self._functions[id - 1] for id in found if 0 < id <= len(self._functions))
-        return next((name.rpartition("<locals>.")[2] for name in names), None)
+        names = (_numbered(self._functions, id) for id in found)
+        return next((own.rpartition("<locals>.")[2] for own in names if own is not None), None)
 
     def _sequence(self, computation: int) -> Iterator[Instruction]:
         rows = self._computations.get(computation, [])

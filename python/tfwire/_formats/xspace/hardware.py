@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from math import prod
 
 from tfwire._formats.hlo.arrays import Array
 from tfwire._formats.hlo.buffers import plan
 from tfwire._formats.hlo.products import described
 from tfwire._formats.hlo.program import Instruction, Program
-from tfwire._formats.meaning.costs import Limits
+from tfwire._formats.meaning.costs import Cost, Limits
 from tfwire._formats.meaning.naming import is_dense_math
 from tfwire._formats.xspace.costs import Op, Ops
 from tfwire._formats.xspace.limits import limits
@@ -21,6 +20,7 @@ from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema.profile import PlaneRow
 
 Fact = dict[str, object]
+_Long = tuple[Op, Program, Instruction]
 _LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS = 3, 8, 64
 # A table has this many times as many rows as columns, and its update takes this share of the work.
 _TALL, _TABLE_SHARE = 16, 0.2
@@ -32,14 +32,23 @@ _FLOPS_LEAD, _BYTES_LEAD = 50, 4
 _LARGE_BYTES = 32 << 20
 
 
+def _runs(evidence: Evidence, costs: list[tuple[int, Cost]]) -> float:
+    return sum(evidence.variants[at][4] * cost.runs for at, cost in costs)
+
+
+def _told(evidence: Evidence, ops: Ops, alike: list[Op], fact: str, **more: object) -> Fact:
+    """Of some ops, the longest first."""
+    label = evidence.labels[ops.variants[alike[0]][0]]
+    share = sum(map(ops.times.__getitem__, alike)) / evidence.work
+    return {"function": label.name or label.node_name, fact: {"share": share, **more}}
+
+
 def _slack(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
     for op, time in ops.times.most_common(_LONGEST_OPS):
         costs = list(ops.costs(op))
         if costs and time > 0 and (floor := chip.floor(costs[0][1])):
-            runs = sum(evidence.variants[at][4] * cost.runs for at, cost in costs)
-            label, efficiency = evidence.labels[costs[0][0]], runs * floor[0] * 1000 / time
-            told = {"share": time / evidence.work, "efficiency": efficiency, "bound": floor[1]}
-            yield {"function": label.name or label.node_name, "slack": told}
+            efficiency = _runs(evidence, costs) * floor[0] * 1000 / time
+            yield _told(evidence, ops, [op], "slack", efficiency=efficiency, bound=floor[1])
 
 
 def _laggards(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
@@ -47,7 +56,7 @@ def _laggards(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
     rates, shapes = dict[Op, tuple[float, float]](), {}
     for op, time in ops.times.most_common(_COMPARED_OPS):
         costs = list(ops.costs(op))
-        runs = sum(evidence.variants[at][4] * cost.runs for at, cost in costs)
+        runs = _runs(evidence, costs)
         for _, cost in costs[:1] if time > 0 and runs else ():
             if cost.sort == "product" and cost.flops and cost.bytes:
                 rates[op] = cost.flops * runs / time, cost.bytes * runs / time
@@ -62,12 +71,11 @@ def _laggards(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
         label = evidence.labels[ops.variants[op][0]]
         heavy = op[1] and (own := op[1].instruction(op[2])) and op[1].heaviest(own)[0]
         told = {
-            "share": sum(map(ops.times.__getitem__, slow)) / evidence.work,
             "factor": flops / rates[op][0],
             "what": f"{described(heavy) if heavy else 'a product'} of `{shapes[op]}`",
             "source": label.source_file and f"{label.source_file}:{label.source_line}",
         }
-        yield {"function": label.name or label.node_name, "laggard": told}
+        yield _told(evidence, ops, slow, "laggard", **told)
 
 
 def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
@@ -85,39 +93,25 @@ def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
         yield {"function": name, "float32": told}
 
 
-def _longest(ops: Ops) -> Iterator[tuple[Op, Program, Instruction]]:
-    for op, _ in ops.times.most_common(_SHAPED_OPS):
-        if op[1] and (own := op[1].instruction(op[2])):
-            yield op, op[1], own
+def _longest(ops: Ops) -> list[_Long]:
+    found = (op for op, _ in ops.times.most_common(_SHAPED_OPS))
+    return [(op, op[1], own) for op in found if op[1] and (own := op[1].instruction(op[2]))]
 
 
 def _main(own: Instruction) -> Array:
     return (own.result.members or [own.result])[0]
 
 
-def _makers(ops: Ops) -> Iterator[Fact]:
-    for _, program, own in islice(_longest(ops), _COMPARED_OPS):
+def _makers(longest: list[_Long]) -> Iterator[Fact]:
+    for _, program, own in longest[:_COMPARED_OPS]:
         if maker := program.maker(program.heaviest(own)[1]):
             yield {"function": maker, "makes": own.name}
 
 
-def _told(evidence: Evidence, ops: Ops, alike: list[Op], fact: str, **more: str) -> Iterator[Fact]:
-    """Of some ops, the longest first."""
-    for op in alike[:1]:
-        label = evidence.labels[ops.variants[op][0]]
-        share = sum(map(ops.times.__getitem__, alike)) / evidence.work
-        yield {"function": label.name or label.node_name, fact: {"share": share, **more}}
-
-
-def _float64(evidence: Evidence, ops: Ops) -> Iterator[Fact]:
-    wide = [op for op, _, own in _longest(ops) if _main(own).type == "f64"]
-    return _told(evidence, ops, wide, "float64")
-
-
-def _tables(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
+def _tables(evidence: Evidence, ops: Ops, program: Program, longest: list[_Long]) -> Iterator[Fact]:
     """Ops on each element of a tall parameter whose gradient is scattered, as an embedding's is."""
     shapes = defaultdict(list)
-    for op, home, own in _longest(ops):
+    for op, home, own in longest:
         rows, *rest = (result := _main(own)).dimensions or [0]
         if home is program and rows >= _TALL * prod(rest) and program.is_elementwise(own):
             shapes[result.text()].append(op)
@@ -126,36 +120,30 @@ def _tables(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
             found = (own for own in program if own.opcode == "scatter" or "scatter" in own.op_name)
             gradients = (own.result.text() for own in found if "transpose(" in own.op_name)
             if shape in gradients and shape in program.parameters:
-                yield from _told(evidence, ops, alike, "table", shape=shape)
+                yield _told(evidence, ops, alike, "table", shape=shape)
 
 
-def _positions(evidence: Evidence, ops: Ops, program: Program) -> Iterator[Fact]:
+def _positions(
+    evidence: Evidence, ops: Ops, program: Program, longest: list[_Long]
+) -> Iterator[Fact]:
     """Products over every position of a sequence, of whose result one position is taken.
 
     A loop takes one position in each turn, and so uses them all.
     """
-    for own in program.having("dynamic-slice"):
+    by_rows = defaultdict(list)
+    for op, home, own in longest:
+        if home is program and is_dense_math(evidence.labels[ops.variants[op][0]].op):
+            by_rows[prod(_main(own).dimensions[:-1])].append(op)
+    for own in (own for own in program.having("dynamic-slice") if "while" not in own.op_name):
         with suppress(KeyError, IndexError):
             whole, part = program.operands(own)[0].result, own.result.dimensions
             cut = [at for at, size in enumerate(whole.dimensions[:-1]) if part[at] == 1 < size]
-            if (
-                len(cut) != 1
-                or whole.dimensions[cut[0]] < _FEWEST_POSITIONS
-                or "while" in own.op_name
-            ):
+            if len(cut) != 1 or (count := whole.dimensions[cut[0]]) < _FEWEST_POSITIONS:
                 continue
-            rows = prod(whole.dimensions[: cut[0] + 1])
-            products = [
-                op
-                for op, home, each in _longest(ops)
-                if home is program and is_dense_math(evidence.labels[ops.variants[op][0]].op)
-                if prod(_main(each).dimensions[:-1]) == rows
-            ]
+            products = by_rows.get(prod(whole.dimensions[: cut[0] + 1]))
             # A table of positions may have as many rows as there are sequences.
             if products and (cut[0] or whole.text() not in program.parameters):
-                yield from _told(
-                    evidence, ops, products, "positions", count=f"{whole.dimensions[cut[0]]:,}"
-                )
+                yield _told(evidence, ops, products, "positions", count=f"{count:,}")
                 return
 
 
@@ -208,7 +196,9 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
         yield from _float32(evidence, ops, chip)
     else:
         yield from _laggards(evidence, ops)
-    yield from (*_makers(ops), *_float64(evidence, ops))
+    yield from _makers(longest := _longest(ops))
+    if wide := [op for op, _, own in longest if _main(own).type == "f64"]:
+        yield _told(evidence, ops, wide, "float64")
     modules = Counter[tuple[str | None, Program | None]]()
     for op, time in ops.times.items():
         modules[op[:2]] += time
@@ -218,6 +208,6 @@ def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) ->
                 _one_hots(evidence, ops, module, program) if program.mentions("one_hot") else ()
             )
             if not program.mentions("transpose("):
-                yield from _positions(evidence, ops, program)
-            yield from _tables(evidence, ops, program)
+                yield from _positions(evidence, ops, program, longest)
+            yield from _tables(evidence, ops, program, longest)
             yield from _largest_buffer(module, program)

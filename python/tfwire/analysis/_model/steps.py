@@ -7,7 +7,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import compress, count, groupby, pairwise
+from itertools import compress, count, pairwise
 from operator import ne
 from typing import NamedTuple
 
@@ -177,12 +177,12 @@ class Steps:
 
     def asides(self, series: Series) -> Iterator[tuple[Series, int, int]]:
         """Each function that is called among a series' steps, with its time and its calls."""
+        if not (asides := [each for each in self.series if each.is_aside]):
+            return
         spans: dict[int, range] = {}
-        asides = [each for each in self.series if each.is_aside]
-        for source, run in groupby(series.timed if asides else (), self.source.__getitem__):
-            first, last = (places := list(run))[0], places[-1]
-            own = spans.get(source, range(self.start[first], 0))
-            spans[source] = range(own.start, self.start[last] + self.wall[last])
+        for at in series.timed:
+            own = spans.get(self.source[at], range(self.start[at], 0))
+            spans[self.source[at]] = range(own.start, self.start[at] + self.wall[at])
         for aside in asides:
             among = {
                 self.source[at]

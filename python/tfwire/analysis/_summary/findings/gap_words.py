@@ -27,7 +27,8 @@ from tfwire.analysis._summary.findings.wording import (
     quoted,
 )
 
-_LISTED_STEPS = _FEWEST_ITERATORS = 3
+_LISTED_STEPS, _FEWEST_ITERATORS = 3, 3
+# A recorded call is a clue to some unnamed time from this share of it.
 _CLUE = 0.03
 _NAME = attrgetter("name")
 
@@ -160,10 +161,8 @@ class GapWords:
         where += ", with none running"
         advice = "small ops" if self._rules.are_many else None
         if advice and sizes.loop:
-            where, advice = (
-                f"{where}. Most are in a while loop, such as {quoted(sizes.loop)}",
-                "small turns",
-            )
+            where += f". Most are in a while loop, such as {quoted(sizes.loop)}"
+            advice = "small turns"
         return Draft("launch", function or MANY_OPS, cost, where, advice)
 
     def _on_host(self, cause: Cause) -> Draft:

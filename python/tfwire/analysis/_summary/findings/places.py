@@ -96,12 +96,9 @@ def _of_library(profile: Profile, lead: Frame, names_the_call: bool) -> Place:
     if _is_plumbing(lead) or not (lead.is_aside or names_the_call or lead.library == "JAX"):
         # The library runs the loop, so its entry says little.
         words = f"{lead.library} itself"
-        if call := profile.deepest(
-            lambda frames: [entry(tuple(filterfalse(_is_plumbing, frames)))]
-        ):
-            words += f", under {quoted(call.name)}" * (
-                call.library == lead.library and call.name[0] != "_"
-            )
+        call = profile.deepest(lambda frames: [entry(tuple(filterfalse(_is_plumbing, frames)))])
+        if call and call.library == lead.library and not call.name.startswith("_"):
+            words += f", under {quoted(call.name)}"
     inner = profile.deepest(lambda frames: filter(_says_what_it_does, _libraries(frames)))
     if inner and inner.name != lead.name:
         words += (
