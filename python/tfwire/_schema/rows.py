@@ -129,6 +129,7 @@ class Layer(NamedTuple):
     # Whether the deepest stage of a pipeline wins instead, and only stages take part.
     is_by_depth: bool = False
     # Whether the spans around the winner on its track are told too, if they are in such a layer.
+    # The first layer cannot be one.
     has_stack: bool = False
 
 

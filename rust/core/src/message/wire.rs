@@ -122,18 +122,24 @@ pub fn value(bytes: &[u8], at: usize) -> u64 {
     wide_varint(bytes, at).map_or_else(|| rare(bytes, at), |(value, _)| value)
 }
 
-/// The varint at `at`, if as many bytes can be read there as the longest has.
+/// What a word holds of the varint that it begins with, and the high bit of each byte that could
+/// end that.
 #[inline(always)]
-fn wide_varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
-    let all = bytes.get(at..at.wrapping_add(MAX_VARINT_BYTES))?;
-    let [word @ .., ninth, tenth] = *all.first_chunk::<MAX_VARINT_BYTES>()?;
-    let word = u64::from_le_bytes(word);
+pub fn compacted(word: u64) -> (u64, u64) {
     let stops = !word & 0x8080_8080_8080_8080;
     // Keep the bytes up to the first stop, then close the gaps between their 7-bit groups.
     let mut value = word & (stops ^ stops.wrapping_sub(1));
     value = value & 0x007f_007f_007f_007f | (value & 0x7f00_7f00_7f00_7f00) >> 1;
     value = value & 0x0000_3fff_0000_3fff | (value & 0x3fff_0000_3fff_0000) >> 2;
-    value = value & 0x0000_0000_0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4;
+    (value & 0x0000_0000_0fff_ffff | (value & 0x0fff_ffff_0000_0000) >> 4, stops)
+}
+
+/// The varint at `at`, if as many bytes can be read there as the longest has.
+#[inline(always)]
+fn wide_varint(bytes: &[u8], at: usize) -> Option<(u64, usize)> {
+    let all = bytes.get(at..at.wrapping_add(MAX_VARINT_BYTES))?;
+    let [word @ .., ninth, tenth] = *all.first_chunk::<MAX_VARINT_BYTES>()?;
+    let (value, stops) = compacted(u64::from_le_bytes(word));
     match stops {
         // An epoch time in nanoseconds, or a negative number.
         0 if ninth < 0x80 => Some((value | u64::from(ninth) << 56, at + 9)),

@@ -1,14 +1,14 @@
 //! Gives each moment in which no device worked to the best span that covers it, in each layer.
 
 use super::catalog::Known;
+use super::contest::{Contest, Entry};
 use super::cover::Interval;
 use super::spans::{Launches, Scene, Span, Winner, slot};
 use super::stacks::Stacks;
-use crate::generated::limit;
+use crate::generated::limit::{self, LONGEST_NS};
 use crate::parallel;
 use foldhash::HashMap;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::mem::replace;
 
 /// Threads share a time line in parts with about this many spans, which then stay in the cache.
 const PART_SPANS: usize = 1 << 14;
@@ -35,9 +35,6 @@ pub struct Blame {
     pub times: Vec<(usize, i64)>,
 }
 
-/// A span in a layer, ordered so that the best is on top: rank, size and order, then its place.
-type Entry = Reverse<(u8, i64, u32, u32)>;
-
 /// The time in each step, by each layer's winner as one number, and whether it was after the step.
 type Charges = HashMap<Box<[u64]>, Vec<(usize, i64)>>;
 
@@ -52,88 +49,101 @@ fn charge(charges: &mut Charges, key: &[u64], step: usize, time: i64) {
 }
 
 impl Layer {
-    /// A span's rank and size, if it takes part.
-    #[inline]
-    fn entry(&self, span: &Span, known: &Known) -> Option<(u8, i64)> {
-        let rank = Some(self.ranks[slot(span.winner)]).filter(|rank| *rank != 0)?;
-        if self.is_by_depth {
-            let depth = known.sorts[span.winner.0 as usize].depth;
-            return (depth > 0).then_some((rank, -i64::from(depth)));
-        }
-        Some((rank, if rank % 2 == 1 { span.length } else { -span.length }))
+    /// `place` is the span's in its part of the time line.
+    #[inline(always)]
+    fn entry(&self, span: &Span, place: usize, known: &Known) -> Option<Entry> {
+        let ((label, role, traits), rank) = (span.winner, self.ranks[slot(span.winner)]);
+        let size = match self.is_by_depth {
+            true => Some(-i64::from(known.sorts[label as usize].depth)).filter(|less| *less < 0)?,
+            false if rank % 2 == 1 => span.length,
+            false => -span.length,
+        };
+        // Only the wait for launched work can pass the longest row, and it has a rank of its own.
+        let high = (u64::from(rank) << 56).wrapping_add_signed(size.clamp(-LONGEST_NS, LONGEST_NS));
+        let merit = u128::from(high) << 64 | u128::from(u64::from(span.order) << 32 | place as u64);
+        let (label, traits) = if self.named >> role & 1 == 1 { (label, traits) } else { (0, 0) };
+        let winner = (u64::from(label) << 16 | u64::from(u16::from_be_bytes([role, traits]))) + 1;
+        let told = if self.has_stack { span.stack.into() } else { winner };
+        Some(Entry { merit, end: span.end, told })
     }
+}
+
+fn bits(mut set: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// By their first moments, and then the longest first. Those moments are spread out evenly enough
+/// that buckets leave little to compare.
+fn in_order(spans: &[Span], (from, to): Interval) -> Vec<Span> {
+    let shift = ((to - from) as u64 / (spans.len() as u64 + 1) + 1).ilog2() + 1;
+    let bucket = |span: &Span| (span.first.clamp(from, to) - from) as usize >> shift;
+    let (mut ends, mut total) = (vec![0_u32; ((to - from) as usize >> shift) + 1], 0);
+    spans.iter().for_each(|span| ends[bucket(span)] += 1);
+    ends.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
+    let mut sorted = spans.to_vec();
+    for span in spans {
+        let next = &mut ends[bucket(span)];
+        sorted[*next as usize] = *span;
+        *next += 1;
+    }
+    let mut first = 0;
+    for end in ends.into_iter().map(|end| end as usize) {
+        if first + 1 < end {
+            sorted[first..end].sort_by_key(|span| (span.first, -span.length));
+        }
+        first = end;
+    }
+    sorted
 }
 
 /// Moves through the time in gaps, and knows each layer's winner.
 struct Sweep<'a> {
     verdicts: &'a Verdicts<'a>,
-    /// By their first moments. Those before `next` have begun.
+    /// Those before `next` have begun.
     spans: &'a [Span],
     next: usize,
-    heaps: Vec<BinaryHeap<Entry>>,
-    /// The layers that any of these spans takes part in, and when each one's winner ends.
-    ends: Vec<(usize, i64)>,
+    contests: Vec<Contest>,
+    /// The layers that have a winner, and when the first of those ends.
+    present: u32,
+    first_end: i64,
 }
 
-impl<'a> Sweep<'a> {
-    #[inline]
-    fn top(&self, layer: usize) -> Option<&'a Span> {
-        self.heaps[layer].peek().map(|top| &self.spans[top.0.3 as usize])
+impl Sweep<'_> {
+    /// The next moment at which a winner may change.
+    #[inline(always)]
+    fn change(&self) -> i64 {
+        self.spans.get(self.next).map_or(i64::MAX, |span| span.first).min(self.first_end)
     }
 
-    /// Goes to a moment, and gives the next at which a winner may change.
-    #[inline]
-    fn advance(&mut self, now: i64) -> i64 {
-        let Verdicts { layers, contests, known, .. } = self.verdicts;
-        let (first, mut joined) = (self.next, 0);
-        while let Some(span) = self.spans.get(self.next).filter(|span| span.first <= now) {
-            (joined, self.next) = (joined | contests[slot(span.winner)], self.next + 1);
-        }
-        let mut change = self.spans.get(self.next).map_or(i64::MAX, |span| span.first);
-        for index in 0..self.ends.len() {
-            let (at, end) = self.ends[index];
-            if joined >> at & 1 == 1 || end <= now {
-                while self.top(at).is_some_and(|span| span.end <= now) {
-                    self.heaps[at].pop();
-                }
-                for (span, place) in self.spans[first..self.next].iter().zip(first as u32..) {
-                    let Some((rank, size)) = layers[at].entry(span, known) else {
-                        continue;
-                    };
-                    let entry = Reverse((rank, size, span.order, place));
-                    // Most spans lie wholly under a better one, and can never win.
-                    let is_hidden = self.heaps[at].peek() > Some(&entry)
-                        && self.top(at).is_some_and(|best| best.end >= span.end);
-                    if !is_hidden {
-                        self.heaps[at].push(entry);
-                    }
-                }
-                self.ends[index].1 = self.top(at).map_or(i64::MAX, |span| span.end);
+    /// Goes to that moment, and gives the layers that have new winners.
+    #[inline(always)]
+    fn advance(&mut self, now: i64) -> u32 {
+        let (Verdicts { layers, entered, known, .. }, mut changed) = (self.verdicts, 0);
+        let contests = &mut self.contests[..];
+        for at in bits(if self.first_end <= now { self.present } else { 0 }) {
+            if contests[at].best.end <= now {
+                contests[at].expire(now);
+                changed |= 1 << at;
+                self.present ^= u32::from(contests[at].best.told == NOBODY) << at;
             }
-            change = change.min(self.ends[index].1);
         }
-        change
-    }
-
-    /// Writes the winners that matter, and says whether any has changed.
-    #[inline]
-    fn update(&self, key: &mut [u64]) -> bool {
-        let (role, mut has_changed) = (self.top(0).map(|best| best.winner.1), false);
-        for &(at, _) in &self.ends {
-            let layer = &self.verdicts.layers[at];
-            let matters = role.is_some_and(|role| layer.under >> role & 1 == 1);
-            let new = self.top(at).filter(|_| matters).map_or(NOBODY, |span| {
-                if layer.has_stack {
-                    return span.stack.into();
-                }
-                let (label, role, traits) = span.winner;
-                let is_named = layer.named >> role & 1 == 1;
-                let (label, traits) = if is_named { (label, traits) } else { (0, 0) };
-                (u64::from(label) << 16 | u64::from(u16::from_be_bytes([role, traits]))) + 1
-            });
-            has_changed |= std::mem::replace(&mut key[at], new) != new;
+        while let Some(span) = self.spans.get(self.next).filter(|span| span.first <= now) {
+            for at in bits(entered[slot(span.winner)]) {
+                let entry = layers[at].entry(span, self.next, known);
+                let wins = u32::from(entry.is_some_and(|entry| contests[at].join(entry))) << at;
+                (changed, self.present) = (changed | wins, self.present | wins);
+            }
+            self.next += 1;
         }
-        has_changed
+        if changed != 0 {
+            let ends = bits(self.present).map(|at| contests[at].best.end);
+            self.first_end = ends.fold(i64::MAX, i64::min);
+        }
+        changed
     }
 }
 
@@ -142,7 +152,9 @@ pub(super) struct Verdicts<'a> {
     layers: &'a [Layer],
     known: &'a Known,
     /// For each role and its traits, the layers in which it takes part, as bits.
-    contests: Vec<u32>,
+    entered: Vec<u32>,
+    /// For each role of the first layer's winner, the layers whose winners are told.
+    told_under: Vec<u32>,
     takes_part: Vec<[bool; 2]>,
     charges: Charges,
     stacks: Stacks,
@@ -150,17 +162,20 @@ pub(super) struct Verdicts<'a> {
 
 impl<'a> Verdicts<'a> {
     pub fn new(layers: &'a [Layer], known: &'a Known) -> Self {
-        let contests = Vec::from_iter((0..limit::ROLES * limit::TRAITS).map(|slot| {
+        let entered = Vec::from_iter((0..limit::ROLES * limit::TRAITS).map(|slot| {
             let parts = layers.iter().map(|layer| u32::from(layer.ranks[slot as usize] != 0));
             parts.zip(0..).map(|(takes_part, at)| takes_part << at).sum::<u32>()
         }));
-        let takes_part = Vec::from_iter(contests.chunks(limit::TRAITS as usize).map(|own| {
+        let takes_part = Vec::from_iter(entered.chunks(limit::TRAITS as usize).map(|own| {
             let having =
                 |driver| own.iter().zip(0..).any(|(c, t)| *c != 0 && t & limit::DRIVER == driver);
             [having(0), having(limit::DRIVER)]
         }));
+        let told_under = Vec::from_iter((0..limit::ROLES).map(|role| {
+            layers.iter().zip(0..).map(|(layer, at)| ((layer.under >> role & 1) as u32) << at).sum()
+        }));
         let (charges, stacks) = Default::default();
-        Self { layers, known, contests, takes_part, charges, stacks }
+        Self { layers, known, entered, told_under, takes_part, charges, stacks }
     }
 
     /// The layers that tell stacks.
@@ -178,43 +193,45 @@ impl<'a> Verdicts<'a> {
     }
 
     /// Blames a part of the time line, given every span that may win in it.
+    #[inline(never)]
     fn sweep(&self, scene: &Scene, part: Interval, mut spans: Vec<Span>) -> (Charges, Stacks) {
         let later = &scene.windows[scene.windows.partition_point(|each| each.last <= part.0)..];
-        spans.sort_by_key(|span| (span.first, -span.length));
         let stacked = self.stacked().map(|at| 1 << at).sum::<u32>();
-        let nested =
-            spans.iter_mut().filter(|span| self.contests[slot(span.winner)] & stacked != 0);
-        let stacks = Stacks::of(nested);
-        let present =
-            spans.iter().fold(0, |layers, span| layers | self.contests[slot(span.winner)]);
-        let ends =
-            (0..self.layers.len()).filter(|at| present >> at & 1 == 1).map(|at| (at, i64::MAX));
-        let heaps = vec![BinaryHeap::new(); self.layers.len()];
-        let mut sweep =
-            Sweep { verdicts: self, spans: &spans, next: 0, heaps, ends: ends.collect() };
-        let (mut charges, mut change, mut gap) = (Charges::default(), i64::MIN, 0);
-        let (mut key, last) = (vec![NOBODY; self.layers.len() + 1], self.layers.len());
-        let mut before = key.clone();
+        let nested = spans.iter_mut().filter(|span| self.entered[slot(span.winner)] & stacked != 0);
+        let (stacks, contests) = (Stacks::of(nested), vec![Contest::new(); self.layers.len()]);
+        let mut sweep = Sweep {
+            verdicts: self,
+            spans: &spans,
+            next: 0,
+            contests,
+            present: 0,
+            first_end: i64::MAX,
+        };
+        let (mut charges, mut told, mut gap) = (Charges::default(), 0, 0);
+        let key = &mut vec![NOBODY; self.layers.len() + 1][..];
         for window in later.iter().take_while(|window| window.start < part.1) {
             for (is_after, from, to) in
                 [(0, window.start, window.end), (1, window.end, window.last)]
             {
                 let [mut since, until] =
                     [from, to].map(|time| scene.gaps.until(time.clamp(part.0, part.1), &mut gap));
-                (key[last], before[last]) = (is_after, is_after);
-                while change < until {
-                    let now = change;
-                    change = sweep.advance(now);
-                    if sweep.update(&mut key) {
-                        if now > since {
-                            charge(&mut charges, &before, window.step, now - since);
-                            since = now;
+                key[self.layers.len()] = is_after;
+                while let Some(now) = Some(sweep.change()).filter(|change| *change < until) {
+                    let (changed, before) = (sweep.advance(now), told);
+                    let role =
+                        sweep.contests[0].best.told.checked_sub(1).map(|own| (own >> 8) as u8);
+                    told = role.map_or(0, |role| self.told_under[usize::from(role)]);
+                    for at in bits(changed & told | before ^ told) {
+                        let new =
+                            if told >> at & 1 == 1 { sweep.contests[at].best.told } else { NOBODY };
+                        if key[at] != new && now > since {
+                            charge(&mut charges, key, window.step, now - replace(&mut since, now));
                         }
-                        before.copy_from_slice(&key);
+                        key[at] = new;
                     }
                 }
                 if until > since {
-                    charge(&mut charges, &key, window.step, until - since);
+                    charge(&mut charges, key, window.step, until - since);
                 }
             }
         }
@@ -240,7 +257,7 @@ impl<'a> Verdicts<'a> {
             let mut spans = scene.of_rows(places, &launches, &self.takes_part);
             let later = &queued[queued.partition_point(|span| span.end <= from)..];
             spans.extend(later.iter().take_while(|span| span.first < to));
-            self.sweep(scene, times, spans)
+            self.sweep(scene, times, in_order(&spans, (from, to)))
         });
         for (charges, stacks) in parts {
             let renumbered = self.stacks.adopt(&stacks);

@@ -9,6 +9,7 @@ mod account;
 mod blame;
 mod canvas;
 mod catalog;
+mod contest;
 mod cover;
 mod graph;
 mod handovers;

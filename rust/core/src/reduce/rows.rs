@@ -50,8 +50,8 @@ impl Row {
     }
 
     #[inline]
-    fn set_role(&mut self, role: u8) {
-        self.track_and_role = self.track() << ROLE_BITS | u32::from(role);
+    fn with_role(self, role: u8) -> Self {
+        Self { track_and_role: self.track() << ROLE_BITS | u32::from(role), ..self }
     }
 
     #[inline]
@@ -250,6 +250,7 @@ impl Rows {
 
 impl Selected {
     /// Moves the rows that are kept to the front of a step's.
+    #[inline(never)]
     fn add(&mut self, index: usize, step: &Step, rows: &mut [Row], known: &Known) {
         let clock = step.clock();
         let is_kernel = |row: &Row| {
@@ -258,40 +259,40 @@ impl Selected {
         };
         let has_kernels = step.number != NULL && known.has_kernels && rows.iter().any(is_kernel);
         let (mut kept, mut selected, mut earliest) = (0, 0, self.earliest.unwrap_or(i64::MAX));
-        let (mut track, mut is_wanted, mut begun) = (u32::MAX, false, Vec::new());
-        let (mut is_listed, mut work) = (false, Range { start: usize::MAX, end: 0 });
-        for at in 0..rows.len() {
-            let mut row = rows[at];
-            if !is_sound(&row) {
-                self.unsound += 1;
-                continue;
+        let (mut work, mut begun) = (Range { start: usize::MAX, end: 0 }, Vec::new());
+        let usual = clock.start.max(-LATEST_NS)..clock.end.min(LATEST_NS + 1);
+        let (sorts, variants, mut at) = (&known.sorts[..], 2 * usize::from(has_kernels), 0);
+        while let Some(track) = rows.get(at).map(Row::track) {
+            let (is_wanted, before) = (known.chips[track as usize] >= 0, kept);
+            while let Some(&row) = rows.get(at).filter(|row| row.track() == track) {
+                let sort = &sorts[row.label as usize];
+                let mut role = sort.roles[variants + usize::from(row.own < row.duration)];
+                at += 1;
+                if usual.contains(&row.start) && (0..=LONGEST_NS).contains(&row.duration) {
+                    earliest = earliest.min(row.start);
+                } else if is_sound(&row) {
+                    self.off_clock += usize::from(step.number != NULL);
+                    role = role::UNPLACED;
+                } else {
+                    self.unsound += 1;
+                    continue;
+                }
+                if !(sort.is_selected && is_wanted) {
+                    continue;
+                }
+                selected += 1;
+                if sort.is_kept {
+                    if sort.is_first {
+                        begun.push(track);
+                    }
+                    if sort.is_work() {
+                        work = work.start.min(kept)..kept + 1;
+                    }
+                    rows[kept] = row.with_role(role);
+                    kept += 1;
+                }
             }
-            let (sort, is_placed) = (&known.sorts[row.label as usize], clock.contains(&row.start));
-            match is_placed {
-                true => earliest = earliest.min(row.start),
-                false => self.off_clock += usize::from(step.number != NULL),
-            }
-            if row.track() != track {
-                (track, is_wanted, is_listed) =
-                    (row.track(), known.chips[row.track() as usize] >= 0, false);
-            }
-            selected += usize::from(sort.is_selected && is_wanted);
-            if !(sort.is_selected && is_wanted && sort.is_kept) {
-                continue;
-            }
-            if !std::mem::replace(&mut is_listed, true) {
-                self.tracks.push(track);
-            }
-            if sort.is_first {
-                begun.push(track);
-            }
-            let variant = 2 * usize::from(has_kernels) + usize::from(row.own < row.duration);
-            row.set_role(if is_placed { sort.roles[variant] } else { role::UNPLACED });
-            if sort.is_work() {
-                work = work.start.min(kept)..kept + 1;
-            }
-            rows[kept] = row;
-            kept += 1;
+            self.tracks.extend((kept > before).then_some(track));
         }
         begun.sort_unstable();
         self.restarted.extend(begun.windows(2).any(|pair| pair[0] == pair[1]).then_some(index));

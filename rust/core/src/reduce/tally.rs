@@ -57,6 +57,10 @@ impl Grouping<'_> {
             && self.steps.iter().all(|key| *key == 0)
     }
 
+    fn is_by_kind(&self) -> bool {
+        matches!(self.labels, Keys::Kind) && (self.least_ns, self.is_of_work) == (0, false)
+    }
+
     /// The keys of a row's track and label, unless it is left out.
     #[inline(always)]
     fn of(&self, row: &Row, known: &Known) -> Option<(i32, i32)> {
@@ -164,10 +168,13 @@ impl Tally {
         }
     }
 
+    #[inline(never)]
     fn unite(&mut self, key: i64, step: &Step, list: &[Row], grouping: &Grouping, known: &Known) {
         let (mut groups, mut places, mut recent) = (Vec::new(), HashMap::default(), [0; 64]);
         let last = step.start.saturating_add(step.wall);
-        for row in list {
+        let mut rest = list;
+        while let Some((row, later)) = rest.split_first() {
+            rest = later;
             let Some(keys) = grouping.of(row, known) else { continue };
             let recent =
                 &mut recent[(keys.0 as usize).wrapping_mul(7).wrapping_add(keys.1 as usize) % 64];
@@ -182,11 +189,22 @@ impl Tally {
             if row.start == NULL {
                 // A row with no start overlaps nothing that is known.
                 *lost = lost.saturating_add(row.duration);
-            } else if grouping.clipped >> row.role() & 1 == 1 {
-                let cut = |time: i64| time.max(step.start).min(last);
-                gathered.add((cut(row.start), cut(row.end())));
-            } else {
-                gathered.add((row.start, row.end()));
+                continue;
+            }
+            let is_clipped = grouping.clipped >> row.role() & 1 == 1;
+            let cut = |time: i64| if is_clipped { time.max(step.start).min(last) } else { time };
+            let (start, end) = (cut(row.start), cut(row.end()));
+            gathered.add((start, end));
+            // The spans within one add nothing to its time.
+            if is_clipped && grouping.is_by_kind() {
+                let (sorts, roles, kind) = (&known.sorts[..], grouping.roles, keys.1 as u8);
+                let is_within = |own: &Row| {
+                    (own.track() == row.track() && own.start >= start && own.end() <= end)
+                        && (roles >> own.role() & 1 == 0 || sorts[own.label as usize].kind == kind)
+                };
+                while let Some((own, later)) = rest.split_first().filter(|own| is_within(own.0)) {
+                    (*count, rest) = (*count + (roles >> own.role() & 1), later);
+                }
             }
         }
         for ((track, label), count, lost, gathered) in groups {

@@ -92,13 +92,7 @@ impl<'a> Cursor<'a> {
 
     /// Passes an XLine's fields up to its next event. It gives where that one's length stands, and
     /// its bytes.
-    #[inline(always)]
     pub fn next_event(&mut self) -> Option<(usize, Span<'a>)> {
-        let at = self.0.start + 1;
-        if let Some(&[0x22, length @ ..0x80]) = self.0.buffer.get(at - 1..=at) {
-            self.0.start = at + 1 + usize::from(length);
-            return self.is_done().map(|_| (at, self.0.part(at + 1, self.0.start)));
-        }
         loop {
             match self.tag(2)? {
                 0x22 => return Some((self.0.start, self.delimited()?)),
@@ -161,6 +155,42 @@ fn stat(span: Span<'_>) -> Option<(i64, Value<'_>, Range<usize>)> {
     Some((id, value, place))
 }
 
+/// An event as writers spell it, with a short length, id, offset and duration, in that order.
+pub struct Plain {
+    pub metadata_id: i64,
+    /// Neither is negative, and each has 56 bits at most.
+    pub offset_ps: i64,
+    pub duration_ps: i64,
+    /// Where the rest of it begins and ends, counted from its tag.
+    pub rest: Range<usize>,
+}
+
+impl Plain {
+    /// With this many bytes at hand, no read needs a check of its own.
+    const BYTES: usize = 40;
+
+    /// The event that some bytes begin with. `None` if it is not plain, and so perhaps not valid.
+    #[inline(always)]
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let bytes = bytes.first_chunk::<{ Self::BYTES }>().filter(|bytes| bytes[0] == 0x22)?;
+        let long = |at: usize| {
+            let (value, stops) = wire::compacted(u64::from_le_bytes(*bytes[at..].first_chunk()?));
+            (stops != 0).then(|| (value as i64, at + stops.trailing_zeros() as usize / 8 + 1))
+        };
+        let short = |at: usize| match (bytes[at], bytes[at + 1]) {
+            (low @ ..0x80, _) => Some((i64::from(low), at + 1)),
+            (low, high @ ..0x80) => Some((i64::from(low & 0x7f) | i64::from(high) << 7, at + 2)),
+            _ => long(at),
+        };
+        let (length, first) = short(1)?;
+        let (metadata_id, at) = if bytes[first] == 0x08 { short(first + 1)? } else { (0, first) };
+        let (offset_ps, at) = if bytes[at] == 0x10 { long(at + 1)? } else { (0, at) };
+        let (duration_ps, at) = if bytes[at] == 0x18 { long(at + 1)? } else { (0, at) };
+        let rest = at..first + usize::try_from(length).ok()?;
+        (first < 6 && at <= rest.end).then_some(Self { metadata_id, offset_ps, duration_ps, rest })
+    }
+}
+
 /// The fields that writers put first, and the rest of the event.
 #[inline(always)]
 pub fn head(span: Span<'_>) -> Option<(RawEvent, Span<'_>)> {
@@ -205,16 +235,16 @@ pub fn decode<'a>(
 /// The stats that hold numbers which are read for each event.
 #[derive(Clone, Copy)]
 pub enum Number {
-    Producer,
-    ProducerType,
-    Consumer,
-    ConsumerType,
     Correlation,
     Run,
     DeviceStart,
     DeviceDuration,
     Graph,
     Group,
+    Producer,
+    Consumer,
+    ProducerType,
+    ConsumerType,
     Address,
     Size,
     Allocated,

@@ -2,15 +2,17 @@
 
 use super::clocks::Correction;
 use super::descent::descend;
+use super::event::Number;
 use super::outline::Outline;
 use super::pairing::pair;
-use super::reading::{End, Event, Events, Ids};
+use super::reading::{End, Event, Events};
 use super::variants::{self, Call, Variant};
 use super::{NONE, role, times};
 use crate::parallel;
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::replace;
 use std::ops::Range;
 
 /// What is known of one event, as bits. The lowest two are its scope, as in a role.
@@ -86,9 +88,14 @@ impl TimeOrder {
         Self { timed: untimed..events.len(), sorted }
     }
 
+    #[inline(always)]
+    fn at(&self, place: usize) -> usize {
+        self.sorted.get(place).map_or(place, |at| *at as usize)
+    }
+
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        self.timed.clone().map(|at| self.sorted.get(at).map_or(at, |at| *at as usize))
+        self.timed.clone().map(|place| self.at(place))
     }
 }
 
@@ -150,46 +157,50 @@ impl Tree<'_> {
 
     /// Gives the events of a line that have no cause the innermost span or region around them.
     /// `first` is the position of the line's first event.
+    #[inline(never)]
     fn nest(&mut self, events: &[Event], first: usize, roles: &[u32]) -> (TimeOrder, Late) {
         let order = TimeOrder::of(events);
-        // The spans that have begun, each with its end.
-        let (mut open, mut late) = (Vec::<(usize, i64)>::new(), Vec::new());
-        let (mut region, mut first_op) = (None::<usize>, None);
-        let (mut call, mut untraced) = (None::<usize>, Vec::new());
-        for at in order.iter() {
-            let (event, role) = (events[at], roles[events[at].shape as usize]);
-            while open.pop_if(|span| span.1 <= event.start).is_some() {}
-            let around = match (open.last().map(|span| span.0), region) {
-                (Some(span), Some(region)) if events[region].start > events[span].start => {
-                    Some(region)
-                }
-                (span, region) => span.or(region),
-            };
-            let around = around.map_or(NONE, |around| (first + around) as u32);
-            if self.states[at] == 0 {
-                self.parents[at] = around;
-            } else if role & role::ENDS_OP != 0 && self.parents[at] != around {
-                late.push(((first + at) as u32, first_op));
+        let (parents, states) =
+            (&mut self.parents[..events.len()], &mut self.states[..events.len()]);
+        // The innermost span that has begun, and those around it, each with its end.
+        let (mut inner, mut outer, mut late) = ((NONE, i64::MAX), Vec::new(), Vec::new());
+        // The region that is open, with its start, and that of its first op.
+        let (mut region, mut first_op) = (None::<(u32, i64)>, None);
+        // When the outermost call ends, and the first of its events that may yet prove to be traced.
+        let (mut call_end, mut untraced) = (i64::MIN, 0);
+        for place in order.timed.clone() {
+            let at = order.at(place);
+            let (event, own) = (&events[at], (first + at) as u32);
+            let role = roles[event.shape as usize];
+            while inner.1 <= event.start {
+                inner = outer.pop().unwrap_or((NONE, i64::MAX));
             }
-
-            if call.is_some_and(|call| events[call].end() <= event.start) {
-                call = None;
-                untraced.clear();
-            }
-            call = call.or((role & role::CALL != 0).then_some(at));
-            if role & role::SCOPE == role::COMPILE {
-                untraced.drain(..).for_each(|at: u32| self.states[at as usize] |= state::TRACED);
-            } else if call.is_some() && role & role::WORK == 0 {
-                untraced.push(at as u32);
-            }
-
-            if role & (role::OPENS_REGION | role::CLOSES_REGION) != 0 {
-                (region, first_op) = ((role & role::OPENS_REGION != 0).then_some(at), None);
-            } else if role & role::WORK != 0 && region.is_some() {
-                first_op = first_op.or(Some(event.start));
+            let is_inside =
+                |start| inner.0 == NONE || start > events[inner.0 as usize - first].start;
+            let around = region.filter(|own| is_inside(own.1)).map_or(inner.0, |own| own.0);
+            if states[at] == 0 {
+                parents[at] = around;
+            } else if role & role::ENDS_OP != 0 && parents[at] != around {
+                late.push((own, first_op));
             }
             if role & role::FLAT == 0 && event.duration > 0 {
-                open.push((at, event.end()));
+                outer.push(replace(&mut inner, (own, event.end())));
+            }
+
+            if role & role::CALL != 0 && call_end <= event.start {
+                (call_end, untraced) = (event.end(), place);
+            }
+            if role & role::SCOPE == role::COMPILE && event.start < call_end {
+                let before = (replace(&mut untraced, place + 1)..place).map(|each| order.at(each));
+                let traced =
+                    before.filter(|at| roles[events[*at].shape as usize] & role::WORK == 0);
+                traced.for_each(|at| states[at] |= state::TRACED);
+            }
+            if role & (role::OPENS_REGION | role::CLOSES_REGION) != 0 {
+                let opens = role & role::OPENS_REGION != 0;
+                (region, first_op) = (opens.then_some((own, event.start)), None);
+            } else if role & role::WORK != 0 && region.is_some() {
+                first_op = first_op.or(Some(event.start));
             }
         }
         (order, late)
@@ -206,17 +217,10 @@ impl Events {
         threads: usize,
     ) -> Option<Linked> {
         (roles.len() == self.shapes).then_some(())?;
-        let Ids {
-            producers,
-            consumers,
-            correlations,
-            runs,
-            groups,
-            graphs,
-            device_starts,
-            device_durations,
-        } = std::mem::take(&mut self.ids);
-        self.ids.groups = groups;
+        let [producers, consumers] = std::mem::take(&mut self.ids.ends);
+        let [runs, graphs, device_starts, device_durations] =
+            [Number::Run, Number::Graph, Number::DeviceStart, Number::DeviceDuration]
+                .map(|number| self.ids.take(number));
         let chips = causes.by_chip(outline);
         let events = &self.list[..];
         let has = |event: u32, bit: u32| roles[events[event as usize].shape as usize] & bit != 0;
@@ -233,7 +237,7 @@ impl Events {
         drop(graphs);
         tree.follow(events, (producers, &consumers), state::CUT_OFF, threads);
         drop(consumers);
-        let ends = correlations.iter().map(|&(id, event)| ((0, id), event));
+        let ends = self.ids.of(Number::Correlation).iter().map(|&(id, event)| ((0, id), event));
         let (kernels, launches): (Vec<_>, _) = ends.partition(|end| has(end.1, role::DEVICE));
         tree.follow(events, (launches, &kernels), state::CUT_OFF, threads);
         drop(kernels);
@@ -260,7 +264,8 @@ impl Events {
 
         // Each event's outermost call, and its scope.
         let (call_of, scopes) = descend(&parents, [].into_iter(), threads, || {
-            |at: usize, parent: Option<(u32, u8)>| {
+            let roles = &roles[..];
+            move |at: usize, parent: Option<(u32, u8)>| {
                 let (role, (call, scope)) =
                     (roles[events[at].shape as usize], parent.unwrap_or((NONE, 0)));
                 let call = if call == NONE && role & role::CALL != 0 { at as u32 } else { call };
@@ -295,10 +300,9 @@ impl Events {
         let (calls, (variants, variant_of)) = parallel::both(
             if linked.states.len() < 1 << 16 { 1 } else { threads },
             || variants::calls(&linked, &call_of, outline),
-            || variants::assign(&linked, &call_of, outline, &correlations),
+            || variants::assign(&linked, &call_of, outline),
         );
         (linked.calls, linked.variants, linked.variant_of) = (calls, variants, variant_of);
-        linked.events.ids.correlations = correlations;
         Some(linked)
     }
 }

@@ -116,10 +116,18 @@ fn read_line(plane: usize, mut rest: Span<'_>) -> Option<Line> {
     let mut line = Line { plane, ..Line::default() };
     let (mut start, mut count) = (rest.start, 0);
     while rest.start < rest.end {
-        if let [0x22, length @ ..0x80, ..] = *rest.bytes() {
-            rest.start += 2 + usize::from(length);
+        let (bytes, before) = (&rest.buffer[..rest.end], count);
+        while count < PIECE_EVENTS {
+            rest.start += match *bytes.get(rest.start..)? {
+                [0x22, low @ ..0x80, ..] => 2 + usize::from(low),
+                [0x22, low, high @ ..0x80, ..] => {
+                    3 + (usize::from(low & 0x7f) | usize::from(high) << 7)
+                }
+                _ => break,
+            };
             count += 1;
-        } else {
+        }
+        if count == before {
             let raw = rest.fields(2).next()?.ok()?;
             let text = || str::from_utf8(raw.payload.bytes()).ok().map(str::to_owned);
             match X_LINE.field(raw.number, raw.wire_type).map(|field| field.name) {

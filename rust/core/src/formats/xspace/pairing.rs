@@ -4,7 +4,6 @@ use super::NONE;
 use super::reading::{End, Event};
 use crate::parallel;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashMapExt};
 use hashbrown::HashTable;
 use std::hash::BuildHasher;
 
@@ -23,33 +22,40 @@ pub fn pair(events: &[Event], producers: Vec<End>, consumers: &[End], threads: u
     let shares = threads.min(1 + (producers.len() >> 15));
     let share = |hash: u64| ((hash >> 32) as u16 as usize * shares) >> 16;
     let tables = parallel::map(Vec::from_iter(0..shares), threads, |own| {
-        let mut firsts = HashTable::<u32>::with_capacity(producers.len() / shares);
-        let mut reused = HashMap::new();
+        // For each id, its first producer and its number.
+        let mut ids = HashTable::<(u32, u32)>::with_capacity(producers.len() / shares);
+        let (mut members, mut bounds) = (Vec::with_capacity(ids.capacity()), vec![0_u32]);
         for ((id, event), at) in producers.iter().zip(0..) {
-            let (code, other) = (hash(id), |at: &u32| &producers[*at as usize]);
+            let (code, other) = (hash(id), |own: &(u32, u32)| &producers[own.0 as usize].0);
             if share(code) == own {
-                let entry = firsts.entry(code, |at| other(at).0 == *id, |at| hash(&other(at).0));
-                let first = other(entry.or_insert(at).get()).1;
-                if first != *event {
-                    reused.entry(*id).or_insert_with(|| vec![first]).push(*event);
-                }
+                let entry = ids.entry(code, |own| other(own) == id, |own| hash(other(own)));
+                let number = entry.or_insert((at, bounds.len() as u32 - 1)).get().1 as usize;
+                bounds.extend((number == bounds.len() - 1).then_some(0));
+                bounds[number + 1] += 1;
+                members.push((number as u32, *event));
             }
         }
-        reused.values_mut().for_each(|all| all.sort_by_cached_key(start));
-        (firsts, reused)
+        let (mut total, mut grouped) = (0, vec![0; members.len()]);
+        bounds.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
+        for (number, event) in members {
+            let next = &mut bounds[number as usize + 1];
+            grouped[*next as usize] = event;
+            *next += 1;
+        }
+        for own in bounds.windows(2).filter(|own| own[0] + 1 < own[1]) {
+            grouped[own[0] as usize..own[1] as usize].sort_by_key(start);
+        }
+        (ids, bounds, grouped)
     });
     let find = |(id, event): &End| {
-        let (firsts, reused) = &tables[share(hash(id))];
-        match reused.get(id) {
-            Some(all) => {
-                all[all.partition_point(|each| start(each) <= start(event)).saturating_sub(1)]
-            }
-            None => {
-                let found = firsts.find(hash(id), |at| producers[*at as usize].0 == *id);
-                found.map_or(NONE, |at| producers[*at as usize].1)
-            }
-        }
+        let (ids, bounds, grouped) = &tables[share(hash(id))];
+        let number = ids.find(hash(id), |own| producers[own.0 as usize].0 == *id)?.1 as usize;
+        let all = &grouped[bounds[number] as usize..bounds[number + 1] as usize];
+        Some(all[all[1..].partition_point(|each| start(each) <= start(event))])
     };
     let jobs = consumers.chunks(1 << 15).collect();
-    parallel::map(jobs, threads, |chunk| Vec::from_iter(chunk.iter().map(find))).concat()
+    parallel::map(jobs, threads, |chunk| {
+        Vec::from_iter(chunk.iter().map(|end| find(end).unwrap_or(NONE)))
+    })
+    .concat()
 }

@@ -1,15 +1,17 @@
 //! Decodes every event on all threads, and sorts the events into shapes.
 
 use super::NONE;
-use super::event::{self, Cursor, Number, RawEvent, Value};
-use super::layouts::{Layout, Layouts};
+use super::event::{self, Cursor, Number, Plain, Value};
+use super::layouts::{Layout, Layouts, Place};
 use super::outline::Outline;
 use super::shapes::{Shape, Uses, Vocabulary};
-use crate::message::wire::Span;
+use crate::message::wire::{self, Span};
 use crate::parallel;
 use bytemuck::{Zeroable, zeroed_vec};
 use foldhash::{HashMap, HashMapExt};
+use std::array::from_fn;
 use std::borrow::Cow;
+use std::mem::replace;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -49,43 +51,24 @@ pub(super) type End = ((i64, i64), u32);
 /// The ids by which events refer to each other, each list in the order of its events.
 #[derive(Default)]
 pub(super) struct Ids {
-    pub producers: Vec<End>,
-    pub consumers: Vec<End>,
-    pub correlations: Vec<(i64, u32)>,
-    pub runs: Vec<(i64, u32)>,
-    pub groups: Vec<(i64, u32)>,
-    pub graphs: Vec<(i64, u32)>,
-    /// Not ids, but as rare: times by a TPU's own clock.
-    pub device_starts: Vec<(i64, u32)>,
-    pub device_durations: Vec<(i64, u32)>,
+    /// By [`Number`]. Times by a TPU's own clock are no ids, but are as rare.
+    pub lists: [Vec<(i64, u32)>; Number::Producer as usize],
+    /// The producers, and the consumers.
+    pub ends: [Vec<End>; 2],
 }
 
 impl Ids {
     #[inline(always)]
-    fn note(&mut self, layout: &Layout, stats: Span<'_>, event: u32) {
-        if !layout.has_numbers {
-            return;
-        }
-        let get = |number| layout.number(number, stats);
-        for (ends, kind, id) in [
-            (&mut self.producers, Number::ProducerType, Number::Producer),
-            (&mut self.consumers, Number::ConsumerType, Number::Consumer),
-        ] {
-            if let Some(id) = get(id) {
-                ends.push(((get(kind).unwrap_or(0), id), event));
-            }
-        }
-        for (list, number) in [
-            (&mut self.correlations, Number::Correlation),
-            (&mut self.runs, Number::Run),
-            (&mut self.graphs, Number::Graph),
-            (&mut self.device_starts, Number::DeviceStart),
-            (&mut self.device_durations, Number::DeviceDuration),
-            (&mut self.groups, Number::Group),
-        ] {
-            if let Some(value) = get(number) {
+    fn note(&mut self, layout: &Layout, stats: &[u8], event: u32) {
+        for &Place { number, value, type_value } in &layout.numbers {
+            let value = wire::value(stats, value as usize) as i64;
+            if let Some(list) = self.lists.get_mut(usize::from(number)) {
                 list.push((value, event));
+                continue;
             }
+            let stated = (type_value > 0).then(|| wire::varint(stats, type_value as usize).ok());
+            let kind = stated.flatten().map_or(0, |found| found.0 as i64);
+            self.ends[usize::from(number == Number::Consumer as u8)].push(((kind, value), event));
         }
     }
 
@@ -94,16 +77,16 @@ impl Ids {
         fn join<T: Copy>(all: &[&Ids], list: impl Fn(&Ids) -> &[T]) -> Vec<T> {
             Vec::from_iter(all.iter().map(|ids| list(ids))).concat()
         }
-        Self {
-            producers: join(all, |ids| &ids.producers),
-            consumers: join(all, |ids| &ids.consumers),
-            correlations: join(all, |ids| &ids.correlations),
-            runs: join(all, |ids| &ids.runs),
-            groups: join(all, |ids| &ids.groups),
-            graphs: join(all, |ids| &ids.graphs),
-            device_starts: join(all, |ids| &ids.device_starts),
-            device_durations: join(all, |ids| &ids.device_durations),
-        }
+        let lists = from_fn(|at| join(all, |ids| &ids.lists[at]));
+        Self { lists, ends: from_fn(|at| join(all, |ids| &ids.ends[at])) }
+    }
+
+    pub fn of(&self, number: Number) -> &[(i64, u32)] {
+        &self.lists[number as usize]
+    }
+
+    pub fn take(&mut self, number: Number) -> Vec<(i64, u32)> {
+        std::mem::take(&mut self.lists[number as usize])
     }
 }
 
@@ -140,66 +123,93 @@ struct Reader<'a, 'b> {
     layouts: Layouts,
     /// Each with its number.
     shapes: HashMap<Shape<'a>, u32>,
-    /// Whether each shape has been met in the present share.
-    is_met: Vec<bool>,
 }
 
 impl Reader<'_, '_> {
     fn read(&mut self, share: &mut Share) -> Option<()> {
-        let mut rest = &mut share.events[..];
-        for piece in &share.pieces {
-            let events = parallel::take(&mut rest, piece.count);
-            self.read_piece(piece, events, &mut share.ids, &mut share.shapes)?;
+        let Share { pieces, events, ids, shapes, .. } = share;
+        let mut rest = &mut events[..];
+        for piece in &*pieces {
+            let (mut events, mut at) = (parallel::take(&mut rest, piece.count), piece.bytes.start);
+            while !events.is_empty() {
+                let index = (piece.first + piece.count - events.len()) as u32;
+                let mut count = self.read_usual(piece, &mut at, events, (ids, index));
+                if let Some(event) = events.get_mut(count) {
+                    *event = self.read_any(piece, &mut at, (ids, index + count as u32))?;
+                    count += 1;
+                }
+                events = &mut events[count..];
+            }
         }
-        share.shapes.iter().for_each(|shape| self.is_met[*shape as usize] = false);
+        let is_met = &mut vec![false; self.shapes.len()][..];
+        let all = events.iter().map(|event| event.shape);
+        shapes.extend(all.filter(|shape| !replace(&mut is_met[*shape as usize], true)));
         Some(())
     }
 
-    fn read_piece(
+    /// What tells a line's events from those of other sorts of line, and when it begins.
+    fn line(&self, line: usize) -> (u64, i128) {
+        let own = &self.outline.lines[line];
+        let shift = (i128::from(own.timestamp_ns) - i128::from(self.outline.base_ns)) * 1000;
+        ((own.plane as u64) << 8 | u64::from(self.line_kinds[line]), shift)
+    }
+
+    /// Reads events for as long as they are plain and expected, and gives their number.
+    #[inline(never)]
+    fn read_usual(
         &mut self,
         piece: &Piece,
+        next: &mut usize,
         events: &mut [Event],
-        ids: &mut Ids,
-        met: &mut Vec<u32>,
-    ) -> Option<()> {
-        let (outline, line) = (self.outline, &self.outline.lines[piece.line]);
-        let (uses, line_kind) = (&self.uses[line.plane], self.line_kinds[piece.line]);
-        let mut rest = Cursor(Span::new(&outline.data).part(piece.bytes.start, piece.bytes.end));
-        let shift = (i128::from(line.timestamp_ns) - i128::from(outline.base_ns)) * 1000;
-        let place = (line.plane as u64) << 8 | u64::from(line_kind);
-        for (index, slot) in (piece.first as u32..).zip(events) {
-            let (at, span) = rest.next_event()?;
-            let (mut raw, stats) = event::head(span)?;
-            let (shape, layout) = match self.layouts.find(place, raw.metadata_id, stats) {
-                Some(found) => found,
-                None => self.layouts.learn(place, span, uses, || {
-                    let shape = Shape::of(&outline.planes[line.plane], uses, line_kind, span);
-                    let next = self.shapes.len() as u32;
-                    self.is_met.resize(next as usize + 1, false);
-                    *self.shapes.entry(shape).or_insert(next)
-                })?,
-            };
-            if layout.has_late_fields {
-                raw = event::decode(span, |_, _, _| {})?;
-            }
+        (ids, first): (&mut Ids, u32),
+    ) -> usize {
+        let ((place, shift), data) = (self.line(piece.line), &self.outline.data[..]);
+        let (layouts, mut at) = (&mut self.layouts, *next);
+        // With such a shift, the times of every plain event are within the limit.
+        let is_near = shift.abs() < i128::from(MAX_PICOSECONDS / 2);
+        let mut read = |index: u32| {
+            let bytes = data.get(at..)?;
+            let Plain { metadata_id, offset_ps, duration_ps, rest } = Plain::of(bytes)?;
+            let (sort, stats) = ((place, metadata_id, rest.len() as u32), bytes.get(rest.start..)?);
+            let (shape, layout) = layouts.expected(sort, stats)?;
             ids.note(layout, stats, index);
-            if !self.is_met[shape as usize] {
-                self.is_met[shape as usize] = true;
-                met.push(shape);
-            }
-            let duration = raw.duration_ps.max(0);
-            *slot = Event { start: start_of(&raw, shift), duration, at: at as u32, shape };
-        }
-        Some(())
+            let (start, length_at) = (shift as i64 + offset_ps, at as u32 + 1);
+            at += rest.end;
+            Some(Event { start, duration: duration_ps, at: length_at, shape })
+        };
+        let slots = events.iter_mut().zip(first..).take_while(|_| is_near);
+        let count = slots.map_while(|(slot, index)| read(index).map(|event| *slot = event)).count();
+        *next = at;
+        count
     }
-}
 
-#[inline(always)]
-fn start_of(raw: &RawEvent, shift: i128) -> i64 {
-    let start = shift + i128::from(raw.offset_ps);
-    let fits = (-MAX_PICOSECONDS as i128..=MAX_PICOSECONDS.into()).contains(&start)
-        && raw.duration_ps <= MAX_PICOSECONDS;
-    if fits && raw.occurrences.is_none() { start as i64 } else { UNTIMED }
+    /// `None` if it is not valid.
+    fn read_any(
+        &mut self,
+        piece: &Piece,
+        next: &mut usize,
+        (ids, index): (&mut Ids, u32),
+    ) -> Option<Event> {
+        let (outline, (place, shift)) = (self.outline, self.line(piece.line));
+        let mut rest = Cursor(Span::new(&outline.data).part(*next, piece.bytes.end));
+        let ((at, span), plane) = (rest.next_event()?, outline.lines[piece.line].plane);
+        let (uses, line_kind) = (&self.uses[plane], self.line_kinds[piece.line]);
+        let (shape, layout) = self.layouts.learn(place, span, uses, || {
+            let shape = Shape::of(&outline.planes[plane], uses, line_kind, span);
+            let next = self.shapes.len() as u32;
+            *self.shapes.entry(shape).or_insert(next)
+        })?;
+        let (mut raw, stats) = event::head(span)?;
+        if layout.has_late_fields {
+            raw = event::decode(span, |_, _, _| {})?;
+        }
+        ids.note(layout, &stats.buffer[stats.start..], index);
+        *next = span.end;
+        let (start, duration) = (shift + i128::from(raw.offset_ps), raw.duration_ps.max(0));
+        let fits = start.abs() <= MAX_PICOSECONDS.into() && duration <= MAX_PICOSECONDS;
+        let start = if fits && raw.occurrences.is_none() { start as i64 } else { UNTIMED };
+        Some(Event { start, duration, at: at as u32, shape })
+    }
 }
 
 fn in_order(shapes: HashMap<Shape<'_>, u32>) -> Vec<Shape<'_>> {
@@ -255,8 +265,8 @@ impl Outline {
         let readers = Vec::from_iter(0..threads.clamp(1, shares.len()));
         let queue = Mutex::new(shares.iter_mut());
         let learned = parallel::map(readers, threads, |number| {
-            let (layouts, shapes, is_met) = Default::default();
-            let mut reader = Reader { outline: self, line_kinds, uses, layouts, shapes, is_met };
+            let (layouts, shapes) = Default::default();
+            let mut reader = Reader { outline: self, line_kinds, uses, layouts, shapes };
             // Threads work inward from both ends, since each has to learn every shape that it meets.
             let next = || match (queue.lock().ok()?, number % 2) {
                 (mut rest, 0) => rest.next(),
@@ -347,7 +357,7 @@ impl Events {
     /// The runs of the timed events that have these shapes, by ascending id.
     pub fn runs(&self, shapes: &[u32]) -> Vec<Run> {
         let (wanted, mut runs) = (self.wanted(shapes), HashMap::<i64, Run>::new());
-        for &(id, event) in &self.ids.runs {
+        for &(id, event) in self.ids.of(Number::Run) {
             let event = self.list[event as usize];
             if wanted[event.shape as usize] && event.is_timed() {
                 let run = runs.entry(id).or_insert((id, event.start, event.start, event.shape));

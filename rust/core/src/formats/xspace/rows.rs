@@ -1,13 +1,14 @@
 //! Fills the tables from events that have their steps and labels.
 
-use super::event::Value;
+use super::event::{Number, Value};
 use super::links::state;
 use super::memory::{self, Change};
 use super::outline::Outline;
+use super::reading::Event;
 use super::role;
 use super::steps::Divided;
 use super::texts::Texts;
-use crate::cache::{AHEAD, fetch_at};
+use crate::cache::fetch_at;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
 use crate::reduce::{Row, seek};
@@ -120,6 +121,20 @@ fn nanoseconds(picoseconds: i64) -> i64 {
     ((picoseconds as u64).wrapping_add(500 + 1000 * BIAS) / 1000).wrapping_sub(BIAS) as i64
 }
 
+#[inline(always)]
+fn start_ns(event: &Event, origin_ns: i128) -> Option<i64> {
+    (origin_ns + i128::from(nanoseconds(event.start))).try_into().ok().filter(|_| event.is_timed())
+}
+
+/// An event's duration and its self time.
+#[inline(always)]
+fn lengths_ns(event: &Event, self_time: i64) -> (i64, i64) {
+    // Rounding both ends keeps spans that met in picoseconds from overlapping.
+    let start = if event.is_timed() { event.start } else { 0 };
+    let duration = nanoseconds(start + event.duration) - nanoseconds(start);
+    (duration, (duration - nanoseconds(event.duration - self_time)).max(0))
+}
+
 fn stat_value(batch: &mut Batch, value: Value<'_>) {
     match value {
         Value::Signed(number) => batch.int(Column::IntValue, || Some(number)),
@@ -145,7 +160,8 @@ fn stat_value(batch: &mut Batch, value: Value<'_>) {
 impl Rows {
     /// Joins the events with their labels.
     pub fn new(mut divided: Divided, labels: Labels, threads: usize) -> Self {
-        (divided.linked.parents, divided.linked.events.ids.groups) = Default::default();
+        divided.linked.parents = Vec::new();
+        divided.linked.events.ids.take(Number::Group);
         let mut bounds = vec![0];
         for extent in &divided.extents {
             bounds.push(bounds[bounds.len() - 1] + extent.rows);
@@ -167,7 +183,7 @@ impl Rows {
     /// Gives an event's `correlation_id`. It searches only when events are asked for out of order.
     fn correlations(&self) -> impl FnMut(usize) -> Option<i64> + Clone {
         let (linked, mut next) = (&self.divided.linked, 0);
-        let all = &linked.events.ids.correlations;
+        let all = linked.events.ids.of(Number::Correlation);
         move |at| {
             (linked.role(at) & role::CORRELATED != 0).then_some(())?;
             if all.get(next).is_none_or(|found| found.1 as usize != at) {
@@ -180,18 +196,7 @@ impl Rows {
 
     #[inline(always)]
     fn start_ns(&self, at: usize) -> Option<i64> {
-        let event = Some(&self.divided.linked.events.list[at]).filter(|event| event.is_timed())?;
-        (self.labels.origin_ns + i128::from(nanoseconds(event.start))).try_into().ok()
-    }
-
-    /// An event's duration and its self time.
-    #[inline(always)]
-    fn lengths_ns(&self, at: usize) -> (i64, i64) {
-        let (linked, event) = (&self.divided.linked, &self.divided.linked.events.list[at]);
-        // Rounding both ends keeps spans that met in picoseconds from overlapping.
-        let start = if event.is_timed() { event.start } else { 0 };
-        let duration = nanoseconds(start + event.duration) - nanoseconds(start);
-        (duration, (duration - nanoseconds(event.duration - linked.self_times[at])).max(0))
+        start_ns(&self.divided.linked.events.list[at], self.labels.origin_ns)
     }
 
     /// Every event as a row for the analyses. `labels` has that of each variant and then that of
@@ -205,32 +210,51 @@ impl Rows {
         let Divided { linked, order, .. } = &self.divided;
         let mut rows = bytemuck::zeroed_vec::<Row>(order.len());
         let jobs = rows.chunks_mut(MAX_ROWS).zip(order.chunks(MAX_ROWS)).collect();
-        parallel::map(jobs, self.threads, |(rows, events)| {
+        parallel::map(jobs, self.threads, |(mut rows, mut events)| {
             let (mut line, mut link) = (0, self.correlations());
-            let later = events.iter().skip(AHEAD).chain(std::iter::repeat(&0));
-            for ((row, at), &later) in rows.iter_mut().zip(events).zip(later) {
-                fetch_at(&linked.events.list, later);
-                fetch_at(&linked.self_times, later);
-                fetch_at(&linked.variant_of, later);
-                fetch_at(&linked.states, later);
-                let at = *at as usize;
-                seek(&outline.lines, &mut line, |line| line.events.end <= at);
-                let is_duplicate = linked.states[at] & state::DUPLICATE != 0;
-                let variant =
-                    linked.variant_of[at] as usize + usize::from(is_duplicate) * labels.len() / 2;
-                let link = if has_links { link(at) } else { None };
-                let (start, (duration, own)) = (self.start_ns(at), self.lengths_ns(at));
-                let numbers = [start.unwrap_or(NULL), duration, own, link.unwrap_or(NULL)];
-                *row = Row::new(numbers, labels[variant], tracks[line]);
+            // Most events follow the one before, on its line.
+            while let Some(&first) = events.first() {
+                seek(&outline.lines, &mut line, |line| line.events.end <= first as usize);
+                let run = (first..outline.lines[line].events.end as u32).zip(events);
+                let count = run.take_while(|(next, at)| next == *at).count();
+                let (own, run) = (parallel::take(&mut rows, count), first as usize..);
+                events = &events[count..];
+                if let Some(&later) = events.first() {
+                    fetch_at(&linked.events.list, later);
+                    fetch_at(&linked.self_times, later);
+                    fetch_at(&linked.variant_of, later);
+                    fetch_at(&linked.states, later);
+                }
+                self.fill_run(own, run.start, labels, tracks[line]);
+                for (row, at) in own.iter_mut().zip(run).take_while(|_| has_links) {
+                    row.link = link(at).unwrap_or(NULL);
+                }
             }
         });
         rows
     }
 
+    #[inline(never)]
+    fn fill_run(&self, rows: &mut [Row], first: usize, labels: &[u32], track: u32) {
+        let (linked, run) = (&self.divided.linked, first..first + rows.len());
+        let (events, times) = (&linked.events.list[run.clone()], &linked.self_times[run.clone()]);
+        let (variants, states) = (&linked.variant_of[run.clone()], &linked.states[run]);
+        for (at, row) in rows.iter_mut().enumerate() {
+            let is_duplicate = states[at] & state::DUPLICATE != 0;
+            let label =
+                labels[variants[at] as usize + usize::from(is_duplicate) * (labels.len() / 2)];
+            let start = start_ns(&events[at], self.labels.origin_ns).unwrap_or(NULL);
+            let (duration, own) = lengths_ns(&events[at], times[at]);
+            *row = Row::new([start, duration, own, NULL], label, track);
+        }
+    }
+
     fn nodes(&self, batch: &mut Batch, outline: &Outline, keys: &Keys, first: usize) {
         let linked = &self.divided.linked;
         let all = keys.events.iter().map(|at| *at as usize);
-        let lengths = Vec::from_iter(all.clone().map(|at| self.lengths_ns(at)));
+        let lengths = Vec::from_iter(
+            all.clone().map(|at| lengths_ns(&linked.events.list[at], linked.self_times[at])),
+        );
         let is_duplicate = |at: usize| linked.states[at] & state::DUPLICATE != 0;
         batch.all_ints(Column::Duplicate, all.clone().map(|at| Some(is_duplicate(at).into())));
         batch.all_ints(Column::StartNs, all.clone().map(|at| self.start_ns(at)));

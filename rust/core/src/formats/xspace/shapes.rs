@@ -62,7 +62,7 @@ pub(super) type Uses = HashMap<i64, Use>;
 impl Vocabulary {
     pub(super) fn uses(&self, plane: &Plane) -> Uses {
         Uses::from_iter(plane.stat_names.iter().filter_map(|(id, name)| {
-            let number = Number::named(name).filter(|number| *number as u8 <= Number::Group as u8);
+            let number = Number::named(name).filter(|own| *own as u8 <= Number::ConsumerType as u8);
             let (is_value, is_mark) = (self.values.contains(name), self.marks.contains(name));
             (number.is_some() || is_value || is_mark)
                 .then_some((*id, Use { number, is_value, is_mark }))

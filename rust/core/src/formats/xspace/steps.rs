@@ -1,11 +1,11 @@
 //! Gives each event a step, and orders the events step by step.
 
 use super::descent::descend;
+use super::event::Number;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
 use crate::parallel;
-use crate::reduce::seek;
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -72,12 +72,15 @@ fn widen(range: &mut Option<(i64, i64)>, (start, end): (i64, i64)) {
     *range = Some(range.map_or((start, end), |old| (old.0.min(start), old.1.max(end))));
 }
 
-/// `begun` is where to look first, since neighbouring events mostly share a step.
-#[inline(always)]
-fn step_at(windows: &[Window], begun: &mut usize, time: i64) -> u32 {
-    *begun = windows.len().min(*begun);
-    seek(windows, begun, |window| window.0 <= time);
-    windows[..*begun].last().filter(|window| time <= window.1).map_or(NONE, |window| window.2)
+/// The step at a time, and the times around that which have the same.
+#[cold]
+fn step_at(windows: &[Window], time: i64) -> (u32, Range<i64>) {
+    let (begun, later) = windows.split_at(windows.partition_point(|window| window.0 <= time));
+    let next = later.first().map_or(i64::MAX, |window| window.0);
+    match begun.last() {
+        Some(&(start, end, step)) if time <= end => (step, start..next.min(end.saturating_add(1))),
+        _ => (NONE, begun.last().map_or(i64::MIN, |last| last.0.max(last.1 + 1))..next),
+    }
 }
 
 impl Linked {
@@ -97,9 +100,9 @@ impl Linked {
     fn steps(&self, outline: &Outline, roots: &Roots, threads: usize) -> Vec<u32> {
         // A step is firm if it is passed on to the spans inside. One that was found by time is not.
         const FIRM: u8 = 1;
-        let events = &self.events.list;
+        let events = &self.events.list[..];
         let groups: HashMap<_, _> = roots.groups.iter().copied().collect();
-        let grouped = self.events.ids.groups.iter().filter(|_| !groups.is_empty());
+        let grouped = self.events.ids.of(Number::Group).iter().filter(|_| !groups.is_empty());
         let grouped = grouped.map(|(id, event)| (*event, groups.get(id).copied().unwrap_or(NONE)));
         let given =
             grouped.chain(roots.events.iter().copied()).map(|(at, step)| (at, (step, FIRM)));
@@ -108,34 +111,43 @@ impl Linked {
         let windows = &Vec::from_iter(windows.map(|own| own.unwrap_or(&roots.windows)));
         let horizons = &self.horizons(outline);
         let rule = || {
-            let (mut line, mut begun) = (0, 0);
+            let (states, by_time) = (&self.states[..events.len()], roots.by_time);
+            // Neighbouring events mostly share a step: those of this line that start at these times.
+            let (mut line, mut times, mut step) = (0..0, 0..0, NONE);
             move |at: usize, parent: Option<(u32, u8)>| {
-                let is_linked = self.states[at] & state::LINKED != 0 && !roots.by_time;
+                let is_linked = states[at] & state::LINKED != 0 && !by_time;
                 if is_linked || parent.is_some_and(|parent| parent.1 == FIRM) {
                     return (parent.map_or(NONE, |parent| parent.0), FIRM);
                 }
-                if !outline.lines[line].events.contains(&at) {
-                    line = outline.line_of(at);
+                let start = events[at].start;
+                if !(line.contains(&at) && times.contains(&start)) {
+                    let own = &outline.lines[outline.line_of(at)];
+                    // An event with no time starts before any other.
+                    let first = horizons[own.plane].filter(|_| !by_time).unwrap_or(i64::MIN + 1);
+                    if start < first {
+                        return (NONE, 0);
+                    }
+                    (line, (step, times)) =
+                        (own.events.clone(), step_at(windows[own.plane], start));
+                    times.start = times.start.max(first);
                 }
-                let (plane, start) = (outline.lines[line].plane, events[at].start);
-                let is_early = !roots.by_time && horizons[plane].is_some_and(|first| start < first);
-                let is_placed = events[at].is_timed() && !is_early;
-                (if is_placed { step_at(windows[plane], &mut begun, start) } else { NONE }, 0)
+                (step, 0)
             }
         };
         descend(&self.parents, given, threads, rule).0
     }
 
     fn extent(&self, events: Range<usize>) -> Extent {
-        let mut extent = Extent { rows: events.len(), ..Extent::default() };
-        let all = self.events.list[events.clone()].iter().zip(&self.states[events]);
-        for (event, state) in all.filter(|(event, _)| event.is_timed()) {
-            widen(&mut extent.all, (event.start, event.end()));
+        let [mut all, mut work] = [(i64::MAX, i64::MIN); 2];
+        let own = self.events.list[events.clone()].iter().zip(&self.states[events.clone()]);
+        for (event, state) in own.filter(|(event, _)| event.is_timed()) {
+            all = (all.0.min(event.start), all.1.max(event.end()));
             if state & state::WORK != 0 {
-                widen(&mut extent.work, (event.start, event.end()));
+                work = (work.0.min(event.start), work.1.max(event.end()));
             }
         }
-        extent
+        let [all, work] = [all, work].map(|own| (own.0 <= own.1).then_some(own));
+        Extent { rows: events.len(), all, work }
     }
 
     /// Spreads the steps from their roots, along the links and into the spans that they contain.
@@ -156,13 +168,11 @@ impl Linked {
             total += extent.rows;
             total - extent.rows
         }));
-        let (outside, mut order, mut events) = (next[roots.steps as usize], steps, 0..);
+        let (outside, mut order, mut first) = (next[roots.steps as usize], steps, 0);
         for (step, own) in runs.iter().flatten() {
-            order[next[*step]..][..own.rows]
-                .iter_mut()
-                .zip(&mut events)
-                .for_each(|(to, at)| *to = at);
-            next[*step] += own.rows;
+            let places = order[next[*step]..][..own.rows].iter_mut().enumerate();
+            places.for_each(|(at, to)| *to = (first + at) as u32);
+            (next[*step], first) = (next[*step] + own.rows, first + own.rows);
         }
         let first_work = extents[..roots.steps as usize].iter().filter_map(|e| e.work).min();
         let queued =

@@ -5,65 +5,94 @@ use super::reading::Event;
 use super::role;
 use crate::parallel;
 use foldhash::{HashMap, HashSet};
+use std::array::from_fn;
+use std::mem::replace;
 use std::ops::Range;
 
-/// The spans that have begun, each with its end.
-type Open = Vec<(usize, i64)>;
-
-/// Takes a span's time from the open spans, and opens it.
-#[inline(always)]
-fn open(spans: &mut Open, event: Event, times: &mut [i64], at: usize) {
-    let (mut covered, end) = (event.start, event.end());
-    while let Some(&(outer, outer_end)) = spans.last() {
-        times[outer] -= (outer_end.min(end) - covered).max(0);
-        if end < outer_end {
-            break;
-        }
-        covered = covered.max(outer_end);
-        spans.pop();
-    }
-    spans.push((at, end));
+/// The spans that have begun, each with its end. The last to begin is kept apart, to be at hand.
+struct Open {
+    inner: (usize, i64),
+    outer: Vec<(usize, i64)>,
 }
 
+impl Open {
+    const NOTHING: (usize, i64) = (usize::MAX, i64::MAX);
+
+    fn new() -> Self {
+        Self { inner: Self::NOTHING, outer: Vec::new() }
+    }
+
+    #[inline(always)]
+    fn close(&mut self, time: i64) {
+        while self.inner.1 <= time {
+            self.inner = self.outer.pop().unwrap_or(Self::NOTHING);
+        }
+    }
+
+    /// Takes a span's time from the open spans, and opens it.
+    #[inline(always)]
+    fn add(&mut self, event: &Event, times: &mut [i64], at: usize) {
+        let (mut covered, end) = (event.start, event.end());
+        while let Some(time) = times.get_mut(self.inner.0) {
+            *time -= self.inner.1.min(end) - covered;
+            if end < self.inner.1 {
+                break;
+            }
+            covered = self.inner.1;
+            self.close(covered);
+        }
+        self.outer.push(replace(&mut self.inner, (at, end)));
+    }
+}
+
+/// The state that a role gives to an event in a scope.
+fn state_of(role: u32, scope: u8) -> u8 {
+    // An op that an input pipeline runs on the host is not the model's work.
+    let is_work =
+        role & role::WORK != 0 && (role & role::DEVICE != 0 || scope != role::INPUT as u8);
+    scope
+        | (u8::from(role & (role::ALLOCATES | role::FREES) != 0) * state::MEMORY)
+        | (u8::from(is_work) * state::WORK)
+        | (u8::from(role & role::DUPLICATE != 0) * state::DUPLICATE)
+}
+
+/// `shapes` has each one's state in each scope, and whether it is flat.
+#[inline(never)]
 fn sweep(
     events: &[Event],
     order: &TimeOrder,
-    roles: &[u32],
+    shapes: &[([u8; 4], bool)],
     scopes: &[u8],
     states: &mut [u8],
     times: &mut [i64],
 ) {
+    let (states, times) = (&mut states[..events.len()], &mut times[..events.len()]);
     for (((event, time), state), scope) in
         events.iter().zip(&mut *times).zip(&mut *states).zip(scopes)
     {
-        let role = roles[event.shape as usize];
-        // An op that an input pipeline runs on the host is not the model's work.
-        let is_work = (role & role::WORK != 0)
-            & ((role & role::DEVICE != 0) | (u32::from(*scope) != role::INPUT));
-        *state |= scope
-            | (u8::from(role & (role::ALLOCATES | role::FREES) != 0) * state::MEMORY)
-            | (u8::from(is_work) * state::WORK)
-            | (u8::from(role & role::DUPLICATE != 0) * state::DUPLICATE);
+        *state |= shapes[event.shape as usize].0[usize::from(scope % 4)];
         *time = event.duration;
     }
     let (mut counted, mut repeated) = (Open::new(), Open::new());
     for at in order.iter() {
-        let event = events[at];
-        if event.duration == 0 || roles[event.shape as usize] & role::FLAT != 0 {
+        let event = &events[at];
+        if event.duration == 0 || shapes[event.shape as usize].1 {
             continue;
         }
-        while counted.pop_if(|span| span.1 <= event.start).is_some() {}
+        counted.close(event.start);
         // The runtime's spans inside an op are the op's own time.
-        let is_in_op = counted.last().is_some_and(|span| states[span.0] & state::WORK != 0);
+        let is_in_op = states.get(counted.inner.0).is_some_and(|outer| outer & state::WORK != 0);
         if is_in_op
             && states[at] & state::WORK == 0
             && u32::from(states[at]) & role::SCOPE < role::INPUT
         {
             states[at] |= state::DUPLICATE;
         }
-        match states[at] & state::DUPLICATE {
-            0 => open(&mut counted, event, times, at),
-            _ => open(&mut repeated, event, times, at),
+        if states[at] & state::DUPLICATE == 0 {
+            counted.add(event, times, at);
+        } else {
+            repeated.close(event.start);
+            repeated.add(event, times, at);
         }
     }
 }
@@ -77,7 +106,9 @@ pub fn self_times(
     mut states: &mut [u8],
     threads: usize,
 ) -> Vec<i64> {
-    let mut times = vec![0; events.len()];
+    let of_shape =
+        |role: &u32| (from_fn(|scope| state_of(*role, scope as u8)), role & role::FLAT != 0);
+    let (shapes, mut times) = (Vec::from_iter(roles.iter().map(of_shape)), vec![0; events.len()]);
     let mut rest = &mut times[..];
     let mut jobs = Vec::from_iter(lines.into_iter().map(|(line, order)| {
         (
@@ -89,7 +120,7 @@ pub fn self_times(
     }));
     jobs.sort_by_cached_key(|job| -(job.2.len() as i64));
     parallel::map(jobs, threads, |(states, times, line, order)| {
-        sweep(&events[line.clone()], &order, roles, &scopes[line], states, times);
+        sweep(&events[line.clone()], &order, &shapes, &scopes[line], states, times);
     });
     times
 }

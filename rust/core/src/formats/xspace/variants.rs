@@ -64,9 +64,9 @@ pub fn calls(linked: &Linked, call_of: &[u32], outline: &Outline) -> Vec<Call> {
 }
 
 /// The ordinals that are not 0, by event.
-fn ordinals(linked: &Linked, outline: &Outline, correlations: &[(i64, u32)]) -> HashMap<u32, u32> {
+fn ordinals(linked: &Linked, outline: &Outline) -> HashMap<u32, u32> {
     let has_graphs = linked.roles.iter().any(|role| role & role::IN_GRAPH != 0);
-    let correlations = if has_graphs { correlations } else { &[] };
+    let correlations = if has_graphs { linked.events.ids.of(Number::Correlation) } else { &[] };
     let in_graphs =
         correlations.iter().filter(|(_, at)| linked.role(*at as usize) & role::IN_GRAPH != 0);
     let mut kernels = Vec::from_iter(in_graphs.map(|&(id, at)| {
@@ -88,50 +88,50 @@ fn ordinals(linked: &Linked, outline: &Outline, correlations: &[(i64, u32)]) -> 
 }
 
 /// The variants, and that of each event.
-pub fn assign(
-    linked: &Linked,
-    call_of: &[u32],
-    outline: &Outline,
-    correlations: &[(i64, u32)],
-) -> (Vec<Variant>, Vec<u32>) {
-    let ordinals = ordinals(linked, outline, correlations);
+pub fn assign(linked: &Linked, call_of: &[u32], outline: &Outline) -> (Vec<Variant>, Vec<u32>) {
+    let ordinals = ordinals(linked, outline);
     let Linked { events, roles, states, self_times, .. } = linked;
-    let (mut variants, mut variant_of) = (Vec::<Variant>::new(), Vec::with_capacity(states.len()));
-    let (mut plain, mut others) = (vec![[NONE; 4]; events.shapes], HashMap::new());
-    for (at, event) in events.list.iter().enumerate() {
-        let (shape, role) = (event.shape, roles[event.shape as usize]);
-        let is_traced = states[at] & state::TRACED != 0;
-        let scope = if is_traced { role::COMPILE } else { u32::from(states[at]) & role::SCOPE };
-        let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
-        let call =
-            is_named.then(|| events.list.get(call_of[at] as usize)).flatten().map(|c| c.shape);
-        let has_ordinal = role & (role::IN_GRAPH | role::BY_DEVICE) != 0;
-        let ordinal = if has_ordinal { ordinals.get(&(at as u32)) } else { None };
-        let slot = match (call, ordinal) {
-            (None, None) => &mut plain[shape as usize][scope as usize],
-            _ => others.entry((shape, scope, call, ordinal)).or_insert(NONE),
-        };
-        if *slot == NONE {
-            *slot = variants.len() as u32;
-            let ordinal = ordinal.copied().unwrap_or(0);
-            let first_start = event.start;
-            variants.push(Variant {
-                shape,
-                scope,
-                call,
-                ordinal,
-                count: 0,
-                has_duplicates: false,
-                time: 0,
-                first_start,
+    let (mut variants, mut others) = (Vec::<Variant>::new(), HashMap::new());
+    // By shape and scope, the variants that nothing else tells apart.
+    let plain = &mut vec![[NONE; 4]; events.shapes][..];
+    let all = events.list.iter().zip(states).zip(self_times).enumerate();
+    let variant_of = Vec::from_iter(all.map(|(at, ((event, &state), &time))| {
+        let (shape, first_start) = (event.shape, event.start);
+        let is_traced = state & state::TRACED != 0;
+        let scope = if is_traced { role::COMPILE } else { u32::from(state) & role::SCOPE };
+        let mut number = plain[shape as usize][scope as usize];
+        if number == NONE {
+            let role = roles[shape as usize];
+            let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
+            let call = events.list.get(call_of[at] as usize).filter(|_| is_named).map(|c| c.shape);
+            let has_ordinal = role & (role::IN_GRAPH | role::BY_DEVICE) != 0;
+            let ordinal =
+                has_ordinal.then(|| ordinals.get(&(at as u32))).flatten().map_or(0, |n| *n);
+            number = *others.entry((shape, scope, call, ordinal)).or_insert_with(|| {
+                let (count, has_duplicates, time) = Default::default();
+                let new = Variant {
+                    shape,
+                    scope,
+                    call,
+                    ordinal,
+                    count,
+                    has_duplicates,
+                    time,
+                    first_start,
+                };
+                variants.push(new);
+                variants.len() as u32 - 1
             });
+            if !is_named && !has_ordinal {
+                plain[shape as usize][scope as usize] = number;
+            }
         }
-        let variant = &mut variants[*slot as usize];
+        let variant = &mut variants[number as usize];
         variant.count += 1;
-        variant.has_duplicates |= states[at] & state::DUPLICATE != 0;
-        variant.time += i128::from(self_times[at]);
-        variant.first_start = variant.first_start.min(event.start);
-        variant_of.push(*slot);
-    }
+        variant.has_duplicates |= state & state::DUPLICATE != 0;
+        variant.time += i128::from(time);
+        variant.first_start = variant.first_start.min(first_start);
+        number
+    }));
     (variants, variant_of)
 }
