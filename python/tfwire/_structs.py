@@ -1,11 +1,31 @@
-"""Dataclasses that cost nothing to declare.
+"""Dataclasses and named tuples that cost little to declare.
 
 Importing `dataclasses` and compiling each class's methods took a quarter of a short command's time.
 """
 
 from __future__ import annotations
 
+from collections import namedtuple
 from typing import TYPE_CHECKING, Any, Self, dataclass_transform
+
+if TYPE_CHECKING:
+    from typing import NamedTuple as NamedTuple
+else:
+
+    class _Named(type):
+        """`typing.NamedTuple` would also compile every annotation."""
+
+        def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> type:
+            if not bases:
+                return super().__new__(cls, name, bases, body)
+            fields = body["__annotations__"]
+            made = namedtuple(name, fields, defaults=[body.pop(f) for f in fields if f in body])
+            for key, value in body.items():
+                setattr(made, key, value)
+            return made
+
+    class NamedTuple(metaclass=_Named):
+        pass
 
 
 class _Fields:

@@ -78,7 +78,7 @@ class Names(Protocol):
     def find(self, text: str) -> int:
         """The id of a text, or 0 if it has none."""
 
-    def intern(self, texts: list[str]) -> list[int]: ...
+    def intern(self, texts: Sequence[str | None]) -> list[int]: ...
     def numbers(self, column: Any) -> bytes:
         """A `pyarrow.Array` in the form that a `Request` with these names asks for."""
 

@@ -79,12 +79,56 @@ def report(arguments: shared.Arguments) -> None:
     say(f"Wrote {arguments.output}")
 
 
-def register(commands: Any) -> None:
-    """Adds the commands."""
+def _add_top(parser: shared.Parser, default: int, what: str) -> None:
+    text = f"list N {what} (default: {default})"
+    parser.add_argument("--top", type=shared.at_least(0), default=default, metavar="N", help=text)
 
-    def add(
-        name: str, run: Callable[[shared.Arguments], int | None], example: str
-    ) -> shared.Parser:
+
+def _add_groups(parser: shared.Parser, top: int, *choices: str) -> None:
+    text = f"what the top entries are (default: {choices[0]})"
+    parser.add_argument("--by", choices=choices, default=choices[0], help=text)
+    text = "the parts of a name that make a scope (default: 1)"
+    parser.add_argument("--depth", type=shared.at_least(1), default=1, metavar="N", help=text)
+    _add_top(parser, top, "entries")
+
+
+def _add_peaks(parser: shared.Parser) -> None:
+    _add_groups(parser, 20, "instruction", *get_args(Grouping))
+    for name, what in ("flops", "FLOPs, such as 989e12"), ("bandwidth", "bytes, such as 3.35e12"):
+        text = f"one chip's most in a second, in {what} (default: the profile's)"
+        parser.add_argument(f"--peak-{name}", type=float, metavar="N", help=text)
+
+
+def _add_drawing(parser: shared.Parser) -> None:
+    text = ".json, .json.gz, .pftrace (Perfetto's format), or - for standard output"
+    parser.add_argument("-o", "--output", required=True, metavar="FILE", help=text)
+    parser.add_argument("--no-dataflow", action="store_true", help="draw no arrows")
+    parser.add_argument("--no-memory", action="store_true", help="draw no memory counters")
+    parser.add_argument(
+        "--no-python", action="store_true", help="leave out a profile's Python calls"
+    )
+
+
+# Each command's example, and what adds its own arguments.
+_COMMANDS: dict[Callable[[shared.Arguments], None], tuple[str, Callable[[shared.Parser], Any]]] = {
+    summary: ("logs/ --by scope --step 10-", lambda own: _add_groups(own, 10, *get_args(Grouping))),
+    efficiency: ("logs/ --by scope --depth 2", _add_peaks),
+    hlo: ("logs/ fusion.12", lambda own: _add_top(own, 20, "instructions")),
+    memory: ("logs/ --device GPU", lambda own: _add_top(own, 10, "holders of each peak")),
+    critical_path: ("logs/ --step 40", lambda own: _add_top(own, 25, "links, the longest ones")),
+    timeline: ("logs/ --step 100-110 -o trace.json.gz", _add_drawing),
+    report: (
+        "logs/ -o report.html",
+        lambda own: own.add_argument("-o", "--output", required=True, metavar="FILE"),
+    ),
+}
+
+
+def register(commands: Any, only: str | None = None) -> None:
+    """Adds the commands, or one of them."""
+    for run, (example, add_own) in _COMMANDS.items():
+        if only not in (None, name := run.__name__.replace("_", "-")):
+            continue
         parser = shared.add_command(commands, name, run, example)
         shared.add_filters(parser)
         if run is hlo:
@@ -94,57 +138,4 @@ def register(commands: Any) -> None:
             shared.add_sources(parser)
         if run not in (timeline, report):
             shared.add_json(parser)
-        return parser
-
-    def add_top(parser: shared.Parser, default: int, what: str) -> None:
-        parser.add_argument(
-            "--top",
-            type=shared.at_least(0),
-            default=default,
-            metavar="N",
-            help=f"list N {what} (default: {default})",
-        )
-
-    def add_groups(parser: shared.Parser, top: int, *choices: str) -> None:
-        parser.add_argument(
-            "--by",
-            choices=choices,
-            default=choices[0],
-            help=f"what the top entries are (default: {choices[0]})",
-        )
-        parser.add_argument(
-            "--depth",
-            type=shared.at_least(1),
-            default=1,
-            metavar="N",
-            help="the parts of a name that make a scope (default: 1)",
-        )
-        add_top(parser, top, "entries")
-
-    add_groups(add("summary", summary, "logs/ --by scope --step 10-"), 10, *get_args(Grouping))
-    parser = add("efficiency", efficiency, "logs/ --by scope --depth 2")
-    add_groups(parser, 20, "instruction", *get_args(Grouping))
-    for name, what in ("flops", "FLOPs, such as 989e12"), ("bandwidth", "bytes, such as 3.35e12"):
-        text = f"one chip's most in a second, in {what} (default: the profile's)"
-        parser.add_argument(f"--peak-{name}", type=float, metavar="N", help=text)
-    add_top(add("hlo", hlo, "logs/ fusion.12"), 20, "instructions")
-    add_top(add("memory", memory, "logs/ --device GPU"), 10, "holders of each peak")
-    add_top(add("critical-path", critical_path, "logs/ --step 40"), 25, "links, the longest ones")
-
-    parser = add("timeline", timeline, "logs/ --step 100-110 -o trace.json.gz")
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="FILE",
-        help=".json, .json.gz, .pftrace (Perfetto's format), or - for standard output",
-    )
-    parser.add_argument("--no-dataflow", action="store_true", help="draw no arrows")
-    parser.add_argument("--no-memory", action="store_true", help="draw no memory counters")
-    parser.add_argument(
-        "--no-python", action="store_true", help="leave out a profile's Python calls"
-    )
-
-    add("report", report, "logs/ -o report.html").add_argument(
-        "-o", "--output", required=True, metavar="FILE"
-    )
+        add_own(parser)

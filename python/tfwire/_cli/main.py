@@ -11,6 +11,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
@@ -45,7 +46,7 @@ _ADVICE = {
 
 
 def _parser(command: str | None = None) -> argparse.ArgumentParser:
-    """For a known command, only its module is imported, so that it starts sooner."""
+    """For a known command, only its own part is made, so that it starts sooner."""
     parser = argparse.ArgumentParser(
         prog="tfwire",
         formatter_class=partial(argparse.HelpFormatter, width=WIDTH),
@@ -57,8 +58,10 @@ def _parser(command: str | None = None) -> argparse.ArgumentParser:
         "--version", action="version", version=f"tfwire {VERSION} ({NAME} back end)"
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for module in [m for m, own in _MODULES.items() if command in own] or _MODULES:
-        import_module(f"tfwire._cli.{module}").register(commands)
+    modules = [name for name, own in _MODULES.items() if command in own]
+    for module in modules or _MODULES:
+        only = [command] * (modules == ["answers"])
+        import_module(f"tfwire._cli.{module}").register(commands, *only)
     return parser
 
 
@@ -94,8 +97,6 @@ def _run(argv: Sequence[str] | None, signals: Signals) -> int:
     if argv is None:
         argv = sys.argv[1:]
         redirect_as_on_unix()
-        # Collecting every module's cycles at exit would take an eighth of a short command's time.
-        atexit.register(gc.freeze)
         # Nearly all that a command makes lasts until its end.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
     # No analysis multiplies matrices, and NumPy would start a thread on every core for that.
@@ -131,3 +132,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(argv, signals)
     except KeyboardInterrupt:
         return _SIGNALLED + (signals.received or signal.SIGINT)
+
+
+def program() -> int:
+    """Runs the process's own command line, and ends it without taking every object apart."""
+    statuses: list[int] = []
+
+    def leave() -> None:
+        if statuses:
+            with suppress(OSError, ValueError):
+                sys.stdout.flush()
+            os._exit(statuses[0])
+
+    # Threads have ended by then, and whatever the command registers runs first.
+    atexit.register(leave)
+    statuses.append(main())
+    return statuses[0]

@@ -7,12 +7,13 @@ runs `_SOURCE` again. A partition of a graph does that too, but with other nodes
 from __future__ import annotations
 
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._errors import DecodeError
 from tfwire._messages.classes import RunMetadata, StepStats
 from tfwire._schema import wire
 from tfwire._schema.records import FIRST_NODE
+from tfwire._structs import NamedTuple
 
 _NEVER = 1 << 64
 _NAMED_FIRST = b"\n%c%b" % (len(FIRST_NODE), FIRST_NODE.encode())

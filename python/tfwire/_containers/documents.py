@@ -5,10 +5,9 @@ from __future__ import annotations
 from codecs import BOM_UTF8 as BOM
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tfwire._containers import other_text, strangers
-from tfwire._containers.appended import step_bounds
 from tfwire._containers.cutter import Cutter
 from tfwire._containers.other_text import TOP_NAME
 from tfwire._containers.pieces import Block, Damage, Piece, SkippedName
@@ -16,6 +15,7 @@ from tfwire._errors import DecodeError, FormatError, LimitError, TruncatedError
 from tfwire._patterns import lazily
 from tfwire._schema.descriptors import MESSAGES
 from tfwire._schema.records import TRACE_MESSAGES
+from tfwire._structs import NamedTuple
 
 _TOP_FIELD = lazily(rb'\b(?:%b)\\*"?\s*+:?\s*+[{<\[]' % TOP_NAME)
 _COMMENTS = lazily(rb"\s*(?:#[^\n]*(?:\n\s*|\Z))*")
@@ -260,6 +260,8 @@ class DocumentCutter(Cutter):
 
     def _steps(self, data: bytes, message: str, offset: int) -> Iterator[Block]:
         """A block for a document or, if steps were appended to it, for each of those."""
+        from tfwire._containers.appended import step_bounds
+
         is_split = message in TRACE_MESSAGES
         for start, end in pairwise(step_bounds(data, message) if is_split else (0, len(data))):
             yield self._block(data[start:end], (0, end - start, 1), "whole", offset + start)

@@ -12,13 +12,13 @@ import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Piece
 from tfwire._containers.records import TfRecordCutter
 from tfwire._schema.records import FOOTER_BYTES, HEADER_BYTES
 from tfwire._sources.window import FileWindow
+from tfwire._structs import NamedTuple
 
 # A range's bytes are still in the cache when its columns are filled.
 EXTENT_BYTES = 1 << 20

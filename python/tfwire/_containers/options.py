@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 from tfwire._schema.records import TRACE_MESSAGES
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
+from tfwire._structs import NamedTuple
 
 Format = Literal[
     "events", "tfrecord", "delimited", "binary", "text", "json", "chrome", "xspace", "trace_json"

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tfwire._patterns import lazily
+from tfwire._structs import NamedTuple
 
 TOP_NAME = (
     rb"(?P<stats>dev_?[sS]tats)|step_?[sS]tats|cost_?[gG]raph"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
 
 from tfwire._errors import DataLossWarning, DecodeError
+from tfwire._structs import NamedTuple
 
 
 class KnownLabel(NamedTuple):

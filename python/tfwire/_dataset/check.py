@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from tfwire._containers.pieces import Damage, Reporter
 from tfwire._dataset import parts
@@ -17,6 +16,7 @@ from tfwire._errors import ChecksumError, DecodeError
 from tfwire._formats.recognition import store_of
 from tfwire._schema.columns import TABLES, Request
 from tfwire._sources.kinds import Dataset
+from tfwire._structs import NamedTuple
 
 
 def file_damage(store: Store, part: Part) -> dict[str, Damage]:

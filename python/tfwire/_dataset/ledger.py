@@ -28,9 +28,10 @@ import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._errors import FormatError
+from tfwire._structs import NamedTuple
 
 FORMAT_VERSION = 3
 VERSION_KEY = "tfwire.format_version"

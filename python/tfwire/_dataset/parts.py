@@ -6,7 +6,7 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._containers.pieces import Damage
 from tfwire._dataset import migration
@@ -16,6 +16,7 @@ from tfwire._dataset.ledger import STORED_TABLES, Entry, Ledger, Part, Segment
 from tfwire._dataset.store import Store
 from tfwire._errors import ChecksumError, DecodeError
 from tfwire._schema.columns import arrow_schema
+from tfwire._structs import NamedTuple
 
 _BATCH_ROWS = 1 << 14
 # The most rows that are held, to bring the segments of several parts into order.

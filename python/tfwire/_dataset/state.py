@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 from tfwire._containers.pieces import Damage
 from tfwire._dataset import migration
@@ -19,6 +18,7 @@ from tfwire._dataset.ledger import (
 )
 from tfwire._dataset.store import Store
 from tfwire._errors import DecodeError, Error, FormatError
+from tfwire._structs import NamedTuple
 
 # Each further try needs a writer to have committed during the one before it.
 _MOST_TRIES = 50

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._containers.options import Format, OnDamage, Options
 from tfwire._containers.pieces import Reporter, warn
@@ -25,6 +25,7 @@ from tfwire._formats.stepstats.objects import message_blocks
 from tfwire._schema.columns import arrow_reader
 from tfwire._schema.wire import MAX_MESSAGE_BYTES
 from tfwire._sources.kinds import Buffer, Dataset, File, Messages, SourceLike, Stream
+from tfwire._structs import NamedTuple
 
 
 class _Stored(NamedTuple):

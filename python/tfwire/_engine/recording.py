@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, count, groupby, pairwise
 from operator import ne
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfwire._backend import primitives
 from tfwire._containers.options import Options
@@ -23,6 +23,7 @@ from tfwire._formats.registry import stored_batches
 from tfwire._formats.units import Batch, Unit
 from tfwire._schema.columns import NULL, Request, Selections
 from tfwire._sources.kinds import Dataset, Source
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._backend.reduce_seam import Rows

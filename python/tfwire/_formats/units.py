@@ -8,9 +8,10 @@ its steps, and before any row of a later one, and its `rows` counts each step's 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tfwire._containers.pieces import Loss, SkippedName
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._formats.steps import Step

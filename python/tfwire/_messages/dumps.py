@@ -7,8 +7,8 @@ from typing import Any
 
 from tfwire._errors import DecodeError
 from tfwire._messages.encoding import encode_values, is_set
-from tfwire._messages.readable import short_name
 from tfwire._schema.descriptors import Descriptor, FieldDescriptor
+from tfwire._schema.type_names import short_name
 
 # Until 2018, three fields of MemoryStats had `host_` before their names.
 OLD_NAMES = {

@@ -7,12 +7,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._messages.containers import FrozenList, ListLike
 from tfwire._schema.descriptors import FieldDescriptor
 from tfwire._schema.wire import I32, I64, LEN, VARINT, fields, write_varint
+from tfwire._structs import NamedTuple
 
 # Small enough that an index is cheap, and large enough that the list of blocks is.
 _BLOCK_BYTES = 2048

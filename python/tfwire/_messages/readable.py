@@ -5,6 +5,7 @@ from __future__ import annotations
 from tfwire._backend import primitives
 from tfwire._errors import LimitError, TruncatedError
 from tfwire._messages import encoding
+from tfwire._schema.type_names import short_name, type_name
 from tfwire._schema.wire import MAX_MESSAGE_BYTES, WireError, read_prefix, write_varint
 
 TYPE_CHECKING = False
@@ -27,18 +28,6 @@ def parse(descriptor: Descriptor, data: Buffer) -> Any:
     if len(data) > MAX_MESSAGE_BYTES:
         raise LimitError("a message is larger than 2 GiB, which is a fixed limit")
     return primitives.parse(descriptor._message_class, data)
-
-
-def short_name(full_name: str) -> str:
-    """A type's name without its package, whose parts are the ones in lower case."""
-    name = full_name.partition(".")[2]
-    return short_name(name) if name[:1].islower() else name
-
-
-def type_name(value: object) -> str | None:
-    """The name without the package of a message's type, whether it is ours or Google's."""
-    name = getattr(getattr(value, "DESCRIPTOR", None), "full_name", None)
-    return short_name(name) if name and not isinstance(value, type) else None
 
 
 def as_message(descriptor: Descriptor, value: Any) -> Any:

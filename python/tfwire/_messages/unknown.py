@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._messages.encoding import unknown_spans
 from tfwire._schema.wire import I32, I64, VARINT, read_varint
+from tfwire._structs import NamedTuple
 
 
 class UnknownField(NamedTuple):

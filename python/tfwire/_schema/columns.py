@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._extras import require
+from tfwire._structs import NamedTuple
 
 _SHARED = ("source", "record", "step", "tag", "device", "row", "node_name")
 TABLES: dict[str, tuple[str, ...]] = {

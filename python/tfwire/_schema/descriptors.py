@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+
 from tfwire._schema import generated
 from tfwire._schema.wire import I32, I64, LEN, VARINT
 
@@ -139,12 +141,22 @@ class MessageOptions:
         self.map_entry = map_entry
 
 
+class _Unmade:
+    """Has the classes made when one is first asked for. Each then hides this in its descriptor."""
+
+    def __get__(self, descriptor: object, owner: type) -> object:
+        if descriptor is None:
+            return self
+        import_module("tfwire._messages.classes")
+        return vars(descriptor)["_message_class"]
+
+
 class Descriptor(_Named):
     """A message type."""
 
     is_extendable = False
-    # The class of the immutable messages, once it has been made.
-    _message_class: Any
+    # The class of the immutable messages.
+    _message_class: Any = _Unmade()
     fields: list[FieldDescriptor]
     fields_by_name: dict[str, FieldDescriptor]
     fields_by_number: dict[int, FieldDescriptor]

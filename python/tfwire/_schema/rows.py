@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from tfwire._structs import NamedTuple
 
 # The columns of `nodes` that make a label, and a track. Each is held in 32 bits, with 0 for null.
 # Of its line, a label keeps only whether it has one.

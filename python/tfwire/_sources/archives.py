@@ -13,12 +13,13 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from tfwire._backend import primitives
 from tfwire._errors import ChecksumError, DecodeError, FormatError, TruncatedError
 from tfwire._patterns import lazily
 from tfwire._sources.kinds import File
+from tfwire._structs import NamedTuple
 
 SUFFIX = lazily(r"\.(?:zip|tar(?:\.(?:gz|bz2|xz|zst))?|tgz|tbz2?|txz|tzst)\Z", re.IGNORECASE)
 

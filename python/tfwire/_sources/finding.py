@@ -14,9 +14,9 @@ from contextlib import ExitStack, suppress
 from itertools import takewhile
 from typing import Any
 
-from tfwire._messages.readable import type_name
 from tfwire._patterns import lazily
 from tfwire._schema.records import TRACE_MESSAGES
+from tfwire._schema.type_names import type_name
 from tfwire._sources import archives
 from tfwire._sources.kinds import (
     Buffer,

@@ -6,7 +6,7 @@ import html
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote, urljoin
 
 from tfwire._patterns import lazily
@@ -14,6 +14,7 @@ from tfwire._sources.patterns import fits, holds
 from tfwire._sources.remote import Response, encoded, filesystem_of
 from tfwire._sources.requests import request
 from tfwire._sources.urls import WEB, links
+from tfwire._structs import NamedTuple
 
 _LINK = lazily(r"""<a\s[^>]*?href=(?:"([^"]*)"|'([^']*)')|(https?://[^\s"'<>]+)""", re.I)
 _USER = lazily(r"(?<=://)[^/]*@")

@@ -16,8 +16,9 @@ from tfwire._backend import primitives
 from tfwire._containers.options import FORMATS, Format, message_name, one_of
 from tfwire._formats.steps import Step
 from tfwire._messages.classes import Event, RunMetadata, StepStats, TaggedRunMetadata
-from tfwire._messages.readable import as_message, type_name
+from tfwire._messages.readable import as_message
 from tfwire._schema.records import COUNTING_WRITER, TRACE_MESSAGES, ZLIB_WINDOW_BITS
+from tfwire._schema.type_names import type_name
 from tfwire._schema.wire import write_varint
 from tfwire._sources.places import local_path
 from tfwire._writing.dumping import dumped

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from itertools import zip_longest
-from typing import NamedTuple, Unpack
+from typing import Unpack
 
 from tfwire._errors import Error
 from tfwire._sources.kinds import SourceLike
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.facts import notes_of
 from tfwire.analysis._model.model import Model, Wants
 from tfwire.analysis._model.numbers import integers

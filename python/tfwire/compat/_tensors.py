@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
+
+from tfwire._structs import NamedTuple
 
 
 class AllocationMaximum(NamedTuple):

@@ -8,7 +8,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tfwire._backend import primitives
 from tfwire._containers.options import one_of
@@ -21,6 +21,7 @@ from tfwire._messages.readable import as_message
 from tfwire._schema.columns import Request
 from tfwire._schema.rows import COPY, KERNEL, LATEST_NS, LONGEST_NS
 from tfwire._sources.kinds import Messages
+from tfwire._structs import NamedTuple
 from tfwire.analysis._render.drawing import Board
 from tfwire.compat._tensors import AllocationMaximum, Run, allocator_maximums
 from tfwire.compat._trace import TensorFlowTrace

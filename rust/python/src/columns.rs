@@ -40,8 +40,10 @@ impl Names {
         self.0.find(text.as_bytes()).unwrap_or(0)
     }
 
-    fn intern(&self, texts: Vec<PyBackedStr>) -> Vec<i64> {
-        self.0.intern(texts.iter().map(|text| text.as_bytes()))
+    fn intern(&self, texts: Vec<Option<PyBackedStr>>) -> Vec<i64> {
+        let ids = self.0.intern(texts.iter().flatten().map(|text| text.as_bytes()));
+        let mut ids = ids.into_iter();
+        texts.iter().map(|text| text.as_ref().and_then(|_| ids.next()).unwrap_or(0)).collect()
     }
 
     fn numbers<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {

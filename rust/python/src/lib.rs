@@ -53,7 +53,7 @@ mod _native {
         parquet::{ParquetEncoder, crc32, describe_batch},
         profile::open_profile,
         records::{blank_bytes, find_header, frame, masked_crc},
-        reduce::{Canvas, Catalog, Rows, Tally},
+        reduce::{Canvas, Catalog, Rows, Tally, sums},
         release_memory,
         traces::{SeenSteps, unpack},
     };

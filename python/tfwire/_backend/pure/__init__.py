@@ -20,7 +20,7 @@ from tfwire._backend.pure.profile.hlo import hlo_assignment, hlo_module
 from tfwire._backend.pure.reduce.canvas import Canvas
 from tfwire._backend.pure.reduce.catalog import Catalog
 from tfwire._backend.pure.reduce.rows import Rows
-from tfwire._backend.pure.reduce.tally import Tally
+from tfwire._backend.pure.reduce.tally import Tally, sums
 from tfwire._backend.pure.traces import SeenSteps, unpack
 from tfwire._backend.pure.views import encoded, make_classes, parse, present
 
@@ -56,5 +56,6 @@ __all__ = [
     "print_json",
     "print_text",
     "release_memory",
+    "sums",
     "unpack",
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tfwire._extras import require
@@ -30,7 +30,7 @@ class Names:
     def find(self, text: str) -> int:
         return self._ids.get(text, 0)
 
-    def intern(self, texts: list[Any]) -> list[int]:
+    def intern(self, texts: Sequence[str | None]) -> list[int]:
         with self._lock:
             for text in texts:
                 if text not in self._ids:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from itertools import product
-from typing import NamedTuple
+
+from tfwire._structs import NamedTuple
 
 _COPY_WORD = re.compile(r"(?:MEMCPY|Memcpy)(?:\Z|Other\Z|[A-Z](?:to|2)[A-Z])")
 _GPU = re.compile("gpu:", re.IGNORECASE | re.ASCII)

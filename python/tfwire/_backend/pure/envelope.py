@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._backend.pure.validation import validate
 from tfwire._backend.pure.views import view
@@ -13,6 +13,7 @@ from tfwire._errors import BAD_UTF8
 from tfwire._schema.descriptors import MESSAGES
 from tfwire._schema.records import COUNTING_WRITER
 from tfwire._schema.wire import I64, LEN, VARINT, WireError, fields, read_varint, sound_fields
+from tfwire._structs import NamedTuple
 
 _TRACE_PLUGINS = (b"graph_run_metadata", b"graph_run_metadata_graph", b"graph_tagged_run_metadata")
 _STEP_STATS, _RUN_METADATA = MESSAGES["StepStats"], MESSAGES["RunMetadata"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from tfwire._backend.pure.checksum import masked_crc
 from tfwire._errors import CUT, TOO_DEEP
@@ -18,6 +17,7 @@ from tfwire._schema.records import (
     TOO_LARGE,
     payload,
 )
+from tfwire._structs import NamedTuple
 
 _GOOD = -1
 _NOT_ZERO = re.compile(rb"[^\0]")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from tfwire._backend.pure.devices import Device, is_copy_word
+from tfwire._structs import NamedTuple
 
 _LEADING_WORD = re.compile(r"\w+", re.ASCII)
 _EXECUTOR_OP = re.compile(r" = (\w+)\(", re.ASCII)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tfwire._backend.pure import rows
 from tfwire._backend.pure.columns import make_batch
@@ -12,6 +12,7 @@ from tfwire._backend.pure.envelope import Label, traces_of
 from tfwire._schema.columns import Request
 from tfwire._schema.records import PROFILE_MARK, payload
 from tfwire._schema.wire import WireError
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._backend.seam import Origin, Records

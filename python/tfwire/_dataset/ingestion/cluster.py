@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import Piece, Reporter, warn
@@ -19,6 +19,7 @@ from tfwire._errors import Error
 from tfwire._formats.opening.files import pieces_of, unreadable
 from tfwire._formats.opening.splits import Split, split
 from tfwire._sources.kinds import File
+from tfwire._structs import NamedTuple
 
 _TASK_FEEDS = 1024
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tfwire._containers.options import Options
 from tfwire._containers.pieces import warn
@@ -24,6 +24,7 @@ from tfwire._formats.stepstats.numbering import in_file_name
 from tfwire._sources.kinds import File, printable
 from tfwire._sources.places import local_path
 from tfwire._sources.urls import URL
+from tfwire._structs import NamedTuple
 
 _State = Literal["new", "known", "rewritten"]
 

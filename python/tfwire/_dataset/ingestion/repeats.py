@@ -13,7 +13,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Reporter
@@ -23,6 +23,7 @@ from tfwire._dataset.parts import Located, windows
 from tfwire._dataset.reading import Reading
 from tfwire._dataset.store import Store
 from tfwire._extras import require
+from tfwire._structs import NamedTuple
 
 COMPARED = ("record", "device", "node_name", "start_ns", "duration_ns")
 # A source's number and a record.

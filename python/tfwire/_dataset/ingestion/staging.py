@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, Piece, Reporter
@@ -13,6 +12,7 @@ from tfwire._dataset.store import Store
 from tfwire._engine.batches import tabulate
 from tfwire._formats.opening.copies import without_records
 from tfwire._schema.columns import TABLES
+from tfwire._structs import NamedTuple
 
 # A part ends at about this many bytes of records, or rows, or sources. An analysis and a Dask
 # partition each hold one part.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tfwire._containers.pieces import Reporter, warn
 from tfwire._dataset import migration
@@ -18,6 +17,7 @@ from tfwire._dataset.state import about_strays, load
 from tfwire._dataset.store import Store
 from tfwire._errors import Error
 from tfwire._sources.patterns import runs_in
+from tfwire._structs import NamedTuple
 
 
 @dataclass

@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Iterator
 from itertools import count, takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._containers import strangers
 from tfwire._containers.documents import DocumentCutter
@@ -21,6 +21,7 @@ from tfwire._formats.chrome.steps import Row, split_steps
 from tfwire._messages import dumps
 from tfwire._patterns import lazily
 from tfwire._schema.wire import write_varint
+from tfwire._structs import NamedTuple
 
 _START = lazily(rb'(?:\xef\xbb\xbf)?\s*+"?[{\[]')
 _DEVICE_PROCESS = lazily(rb'"name\\?"\s*+:\s*+\\?"(?:Allocators|\\*/[^"]*? Compute)\\?"')

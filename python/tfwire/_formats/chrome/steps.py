@@ -9,9 +9,9 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from tfwire._schema.records import FIRST_NODE
+from tfwire._structs import NamedTuple
 
 # Some tracers put GPU rows on a clock of their own, much further than this from the executors'.
 _DAY_MICROS = 86_400 * 10**6

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
 
 from tfwire._schema.fields import Fields
 from tfwire._schema.wire import WireError
+from tfwire._structs import NamedTuple
 
 # Each type's name and bits, by its number.
 _TYPES = {

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from tfwire._backend import primitives
 from tfwire._formats.hlo.arrays import Array, array_of
 from tfwire._patterns import lazily
 from tfwire._schema.fields import Fields
 from tfwire._schema.profile import HloRow, InstructionRow
+from tfwire._structs import NamedTuple
 
 _T = TypeVar("_T")
 Source = tuple[str, int | None]

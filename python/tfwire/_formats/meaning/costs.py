@@ -7,9 +7,10 @@ step has the `plans` of the modules that ran, and the `hlo` of all.
 from __future__ import annotations
 
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._errors import Error
+from tfwire._structs import NamedTuple
 
 _COMPACT = json.JSONEncoder(separators=(",", ":")).encode
 _NONE = type(None)

@@ -7,13 +7,14 @@ The tracer names a frame as `$data.py:12 load`, with no folder, and a call of C 
 from __future__ import annotations
 
 import os
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, lru_cache
 
 from tfwire._formats.meaning import naming
 from tfwire._schema.rows import ASIDE, DRIVER, PROMPT, Role
+from tfwire._structs import NamedTuple
 
 PYTHON, UNKNOWN_LIBRARY = "Python", "a library"
 # A loop may show only one file of each of these.
@@ -77,13 +78,17 @@ class Frame(NamedTuple):
 
 
 @cache
-def _table() -> dict[str, dict[str, str]]:
-    """By a file's stem and its library, the functions and their lines, or "" for any function."""
-    table: dict[str, dict[str, str]] = {}
+def _table() -> list[str]:
     with open(os.path.join(os.path.dirname(__file__), "libraries.txt"), encoding="utf-8") as file:
-        for stem, library, *functions in (line.rstrip().split(" ", 2) for line in file):
-            table.setdefault(stem, {})[library] = "".join(functions)
-    return table
+        return file.readlines()
+
+
+@lru_cache(1 << 12)
+def _known(stem: str) -> dict[str, str]:
+    """By library, the functions of a file and their lines, or "" for any function."""
+    first, end = (bisect_left(_table(), stem + after) for after in " !")
+    lines = (line.rstrip().split(" ", 2) for line in _table()[first:end])
+    return {library: "".join(functions) for own, library, *functions in lines if own == stem}
 
 
 def _defines(functions: str, name: str, line: int, is_in_use: bool) -> bool:
@@ -106,11 +111,11 @@ class Code:
         signs = {
             (library, stem)
             for stem, name in frames
-            for library, functions in _table().get(stem, {}).items()
+            for library, functions in _known(stem).items()
             if (
                 "_" in name.strip("_") and f" {name}:" in f" {functions}"
                 if functions
-                else len(_table()[stem]) == 1
+                else len(_known(stem)) == 1
             )
         }
         self._files = Counter(library for library, _ in signs)
@@ -128,7 +133,7 @@ class Code:
 
     def _library(self, name: str, file: str, line: int, caller: Frame | None) -> str | None:
         stem = file.removesuffix(".py")
-        known = _table().get(stem, {})
+        known = _known(stem)
         # Another version of a library has other private functions.
         is_internal = line > _LONG_FILE and name.startswith(("_", "<")) and name[-1] != "_"
 

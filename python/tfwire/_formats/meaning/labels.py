@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tfwire._formats.meaning import naming
 from tfwire._formats.meaning.costs import Cost
 from tfwire._schema.rows import HOST, KINDS, OTHER, TRANSFER, Role
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._formats.meaning.legend import Legend

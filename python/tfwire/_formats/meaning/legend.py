@@ -6,7 +6,7 @@ import threading
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tfwire._backend import primitives
 from tfwire._formats.meaning import naming
@@ -16,6 +16,7 @@ from tfwire._formats.meaning.labels import Label, Track
 from tfwire._formats.meaning.roles import roles
 from tfwire._schema.records import FIRST_NODE
 from tfwire._schema.rows import DISPATCH, KINDS, LABEL, OP, TRACK, Sort
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._backend.seam import Names

@@ -61,7 +61,7 @@ def scope_path(op_name: str, keeps_calls: bool = False) -> str:
         path = path.partition("[")[0]
     if keeps_calls:
         path = _JIT.sub(r"\1\2", _JIT.sub("", path.replace("/jit(main)/", "/"), 1))
-    return _JIT.sub("", path).replace("/)", ")").strip("/")
+    return (_JIT.sub("", path) if "(" in path else path).replace("/)", ")").strip("/")
 
 
 def folded(name: str) -> tuple[str, bool]:

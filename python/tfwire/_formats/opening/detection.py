@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers import documents, strangers
@@ -16,6 +15,7 @@ from tfwire._patterns import lazily
 from tfwire._schema import wire
 from tfwire._schema.records import FIRST_TAGS, FOOTER_BYTES, HEADER_BYTES, TRACE_MESSAGES
 from tfwire._sources.window import Window
+from tfwire._structs import NamedTuple
 
 _HEAD_BYTES = 64 << 10
 # How far to look for a good record in a file whose start is damaged.

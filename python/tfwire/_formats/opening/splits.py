@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from typing import NamedTuple
 
 from tfwire._backend import primitives
 from tfwire._containers.options import Options
@@ -18,6 +17,7 @@ from tfwire._formats.opening.files import TraceFile
 from tfwire._schema.records import FOOTER_BYTES, HEADER_BYTES
 from tfwire._sources.kinds import File, Source
 from tfwire._sources.urls import WEB
+from tfwire._structs import NamedTuple
 
 SPLIT_BYTES = 64 << 20
 # Among records shorter than this, reading on is quicker than a request for each header.

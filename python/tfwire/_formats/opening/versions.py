@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from tfwire._patterns import lazily
 from tfwire._sources.kinds import File, Source
+from tfwire._structs import NamedTuple
 
 _NAME = lazily(
     r"(?s)(.*[/\\]|)(?:([^/\\]*)\.(?:(xplane\.pb)|trace\.json)|perfetto_trace\.json)(?:\.gz|\.zst)?"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, KnownLabel
 from tfwire._errors import CUT, TruncatedError, invalid
 from tfwire._formats.stepstats import numbering
 from tfwire._schema import wire
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._backend.seam import Fault, Label, Traces

@@ -10,7 +10,7 @@ from tfwire._formats.steps import Step
 from tfwire._formats.stepstats.blocks import GoodRecords, validate
 from tfwire._formats.units import Unpacked
 from tfwire._messages.classes import Event, RunMetadata
-from tfwire._messages.readable import type_name
+from tfwire._schema.type_names import type_name
 from tfwire._sources.kinds import Messages
 
 

@@ -7,11 +7,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 from tfwire._formats.xspace.shapes import JAX_CALL, Shape, function_of
 from tfwire._schema import profile as role
 from tfwire._schema.profile import CallRow, Window
+from tfwire._structs import NamedTuple
 
 
 class Call(NamedTuple):

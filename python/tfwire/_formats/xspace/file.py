@@ -9,7 +9,6 @@ from tfwire._backend import primitives
 from tfwire._containers.documents import DocumentCutter
 from tfwire._containers.pieces import Block, Damage, Piece
 from tfwire._errors import DecodeError, LimitError, TruncatedError
-from tfwire._messages.classes import XPlane
 from tfwire._patterns import lazily
 from tfwire._schema import wire
 
@@ -56,12 +55,15 @@ def ends_with_its_host(block: Block) -> bool:
     return tags[-1:] == [FIRST_TAGS[-1]]
 
 
-def _is_sound(tag: int, field: bytes) -> bool:
+def fault_of(plane: bytes) -> DecodeError | None:
+    """What the general validator finds wrong with a plane."""
+    from tfwire._messages.classes import XPlane
+
     try:
-        XPlane.FromString(field if tag == 0x0A else b"")
-    except DecodeError:
-        return False
-    return True
+        XPlane.FromString(plane)
+    except DecodeError as error:
+        return error
+    return None
 
 
 def field_digests(block: Block, *, validates: bool) -> set[int]:
@@ -69,7 +71,7 @@ def field_digests(block: Block, *, validates: bool) -> set[int]:
     return {
         (end - start) << 32 | primitives.crc32(block.data, start, end, tag)
         for tag, start, end in wire.sound_fields(block.data, block.start, block.end)
-        if not validates or _is_sound(tag, block.data[start:end])
+        if not (validates and tag == 0x0A and fault_of(block.data[start:end]))
     }
 
 

@@ -11,11 +11,11 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import cycle, groupby
-from typing import NamedTuple
 
 from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._formats.xspace.ops import is_collective
 from tfwire._patterns import lazily
+from tfwire._structs import NamedTuple
 
 # A command buffer's name, and the graph's id.
 Graph = tuple[str, int | None]

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 from tfwire._formats.hlo.program import Instruction, Program, Source, is_library
 from tfwire._formats.meaning.naming import is_python_op, scope_path
 from tfwire._formats.xspace import graphs, ops
 from tfwire._formats.xspace.programs import Programs, split_id
-from tfwire._formats.xspace.shapes import TF_OP, Line, Shape, function_of
+from tfwire._formats.xspace.shapes import Line, Shape, function_of
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import VariantRow
+from tfwire._structs import NamedTuple
 
 INFERRED = "instruction inferred from the kernel's name and order"
 _SIZE = lazily(r"\b(?:size|num_bytes):(\d{1,18})\b")
@@ -79,7 +79,7 @@ def _instruction_name(shape: Shape) -> str:
 def stated_count(shape: Shape, stat: str) -> int | None:
     """A stat's value, if it can be a count."""
     value = shape.stats.get(stat)
-    return int(value) if isinstance(value, int | float) and 0 <= value < 1 << 63 else None
+    return int(value) if isinstance(value, (int, float)) and 0 <= value < 1 << 63 else None
 
 
 def _stated_source(shape: Shape) -> Source | None:
@@ -100,8 +100,8 @@ def _work(shape: Shape, programs: Programs, inferred: Instruction | None = None)
     hlo_op = inferred.name if inferred else _instruction_name(shape)
     is_unknown = shape.role & role.IN_GRAPH and not inferred
     instruction = inferred or (program.instruction(hlo_op) if program and not is_unknown else None)
-    found = TF_OP.fullmatch(shape.name) if shape.kind == "op" and not hlo_op else None
-    name, op = (found[1] or None, found[2]) if found else _framework_op(shape)
+    is_op = shape.op_type and shape.kind == "op" and not hlo_op
+    name, op = (shape.node, shape.op_type) if is_op else _framework_op(shape)
     source, category = _stated_source(shape), shape.text("hlo_category")
     opcode, clue = category, "" if is_unknown or not hlo_op else ops.stem(hlo_op)
     if program and instruction:
@@ -163,13 +163,16 @@ def _host(shape: Shape, scope: int, call: Shape | None) -> Label:
     # Inside a pipeline or a compiler, what the runtime does is part of that.
     if not category or (scope >= role.INPUT and category not in ("python", "step")):
         category = _SCOPE_CATEGORIES[scope] if shape.kind != "other" else category
-    found = TF_OP.fullmatch(shape.name) if category != "annotation" else None
-    name, op = (found[1] or None, found[2]) if found else (shape.name, None)
+    is_op = shape.op_type and category != "annotation"
+    name, op = (shape.node, shape.op_type) if is_op else (shape.name, None)
     if category == "input" and shape.name.startswith("Iterator::"):
         op = shape.name.rpartition("::")[2]
     function = call or (shape if shape.role & role.CALL else None)
+    kind = "other" if shape.kind == "other" else "host"
+    if not (function or shape.stats):
+        return Label(shape.name, kind, category, name, op)
     return Label(
-        *(shape.name, "other" if shape.kind == "other" else "host", category, name, op),
+        *(shape.name, kind, category, name, op),
         function_of(function) if function else shape.text("hlo_module") or None,
         shape.text("hlo_op") or None,
         occurrences=stated_count(shape, "num_occurrences"),
@@ -204,7 +207,7 @@ def labels(
 ) -> list[Label]:
     """A label for each variant. `work` is what `work_labels` gave."""
     inferred, found = _inferred(shapes, variants, programs), []
-    for index, (number, scope, caller, *_) in enumerate(variants):
+    for index, (number, scope, caller, _, _, _, _, _) in enumerate(variants):
         shape, call = shapes[number], None if caller is None else shapes[caller]
         if shape.role & (role.ALLOCATES | role.FREES):
             label = _memory(shape)

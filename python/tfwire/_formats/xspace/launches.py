@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, count, pairwise
 from struct import iter_unpack
 from typing import TYPE_CHECKING
 
@@ -25,7 +25,7 @@ _LAUNCHES = ("::ExecuteHelperOnSingleDevice", "CpuExecutable::ExecuteHelper")
 
 def positions(shapes: Sequence[Shape], test: Callable[[Shape], object]) -> list[int]:
     """The numbers of the shapes that pass a test."""
-    return [number for number, shape in enumerate(shapes) if test(shape)]
+    return list(compress(count(), map(test, shapes)))
 
 
 def spans_of(profile: Profile, shapes: Sequence[int]) -> Iterator[Span]:
@@ -112,6 +112,8 @@ def cpu_runs(profile: Profile, shapes: Sequence[Shape]) -> list[Cause]:
 
 def tpu_runs(profile: Profile, shapes: Sequence[Shape], planes: Sequence[str]) -> list[Cause]:
     """The launch of each run of a module that has no link. `planes` names each line's plane."""
+    if not any(plane.startswith("/device:TPU:") for plane in planes):
+        return []
     runs = select(profile, shapes, lambda s: s.line == Line.MODULES and "_c" not in s.stats)
     if not runs:
         return []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, SkippedName
@@ -22,6 +22,7 @@ from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Correction, Extent, LineRow, PlaneRow, ShapeRow
 from tfwire._schema.rows import YEAR_2000_NS
+from tfwire._structs import NamedTuple
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Columns, Profile

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
 from tfwire._display import duration
 from tfwire._formats.xspace.labels import INFERRED
@@ -14,6 +13,7 @@ from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Correction, Extent, PlaneRow
+from tfwire._structs import NamedTuple
 
 _SAYS_LOST = lazily(r"\b(?:drop|lost|discard|truncat|overflow|too many)", re.IGNORECASE)
 _DROPPED, _GRAPHS_OFF = "Trace Buffers Dropped", "WARNING: CommandBuffer disabled when profiling"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from tfwire._containers.pieces import Block, Damage
 from tfwire._errors import BAD_UTF8, CUT, DecodeError, TruncatedError, invalid
 from tfwire._formats.xspace import file
-from tfwire._messages.classes import XPlane
 from tfwire._schema import wire
 
 _PLANE, _ERROR, _WARNING, _HOST = (number << 3 | wire.LEN for number in range(1, 5))
@@ -69,12 +68,10 @@ class Contents:
             (self.hosts if tag == _HOST else self.warnings).extend([text] * bool(text))
 
     def drop_invalid_planes(self) -> None:
-        """The general validator says which they are, and why."""
+        """Each is lost alone."""
         data, planes, self.planes = self.block.data, self.planes, []
         for start, end in planes:
-            try:
-                XPlane.FromString(data[start:end])
-            except DecodeError as error:
+            if error := file.fault_of(data[start:end]):
                 reason = error.reason.partition(": ")[2] + f", {error.offset} bytes into it"
                 name = _plane_name(data, start, end)
                 self._lose(type(error), f"{name} is damaged: {reason}", start, end)

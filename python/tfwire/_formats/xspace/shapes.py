@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import starmap
 
 from tfwire._patterns import lazily
@@ -67,6 +68,7 @@ _TPU_LINES = {
     "Sparse Core Modules": Line.PARTS_OF_MODULES,
     "Steps": Line.STEPS,
 }
+_OP_TYPE = lazily(r"[A-Z_][\w>]*")
 _DERIVED = lazily(r"(?:TensorFlow|Framework|XLA) |Steps|Source code|Launch Stats|_counters_")
 
 
@@ -82,10 +84,18 @@ def line_kind(plane: str, line: str) -> int:
     return next((kind for names, kind in _THREADS if names.match(line)), Line.THREAD)
 
 
+@lru_cache(1 << 10)
+def _is_op_type(text: str) -> bool:
+    return bool(_OP_TYPE.fullmatch(text))
+
+
 class Shape:
     """Events with one name and equal descriptive stats, and what they are."""
 
-    __slots__ = ("category", "display_name", "is_on_host", "kind", "line", "name", "role", "stats")
+    __slots__ = (
+        *("category", "display_name", "is_on_host", "kind", "line", "name"),
+        *("op_type", "role", "stats"),
+    )
 
     def __init__(self, line: int, name: str, display_name: str, stats: Stats) -> None:
         self.line = line
@@ -97,6 +107,15 @@ class Shape:
         self.kind = "host"
         # None on the host leaves it to the event's scope.
         self.category: str | None = None
+        # A TensorFlow op is `name:Type`. This is empty for any other name.
+        node, _, after = name.partition(":")
+        is_op = after and _is_op_type(after) and " " not in node and node.isprintable()
+        self.op_type = after if is_op else ""
+
+    @property
+    def node(self) -> str | None:
+        """The name of a TensorFlow op."""
+        return self.name.partition(":")[0] or None
 
     def text(self, stat: str) -> str:
         """A stat's value, or the empty text if it has none or one of another type."""
@@ -119,8 +138,6 @@ class Shape:
         self.settle(self.kind, self.category, bits)
 
 
-# A TensorFlow op is `name:Type`.
-TF_OP = lazily(r"([^\s:]*):([A-Z_][\w>]*)")
 JAX_CALL = lazily(r"(?:Pjit|Pmap|JaxCompiled)Function\((.*)\)", re.DOTALL)
 # The runtime's instants, with their roles.
 _INSTANTS = {
@@ -208,14 +225,14 @@ class Setting:
             shape.line != Line.INPUT_THREAD and self.op_type(shape) for shape in host
         )
 
+        others = (shape for shape in host if not shape.op_type)
         self.names_its_calls = self.is_tensorflow and any(
-            shape.name.startswith(_EAGER_CALL) or _is_call(shape) for shape in host
+            shape.name.startswith(_EAGER_CALL) or _is_call(shape) for shape in others
         )
 
     def op_type(self, shape: Shape) -> str:
         """The type of a TensorFlow op, and the empty text for any other event."""
-        found = (self.is_tensorflow or shape.display_name) and TF_OP.fullmatch(shape.name)
-        return found[2] if found else ""
+        return shape.op_type if self.is_tensorflow or shape.display_name else ""
 
 
 def _tensorflow_op(shape: Shape, op_type: str, setting: Setting) -> None:
@@ -328,9 +345,17 @@ def classify(rows: Sequence[ShapeRow], expects_gpu: bool) -> tuple[list[Shape], 
     for shape in (shape for shape in shapes if shape.line == Line.MIXED):
         is_work = not shape.stats.keys().isdisjoint(("kernel_details", "memcpy_details", *_MEMSET))
         shape.line = Line.STREAM if is_work else Line.UNCOUNTED
-    setting = Setting(shapes, expects_gpu)
+    setting, ops = Setting(shapes, expects_gpu), dict[tuple[int, str], Shape]()
     for shape in shapes:
-        if shape.is_on_host:
+        if shape.op_type and shape.is_on_host and not shape.stats and setting.op_type(shape):
+            # Such ops are most of a large TensorFlow profile's shapes, and differ only by type.
+            like = ops.setdefault((shape.line, shape.op_type), shape)
+            if like is not shape:
+                shape.role, shape.kind, shape.category = like.role, like.kind, like.category
+                continue
+            shape.role = shape.line
+            _tensorflow_op(shape, shape.op_type, setting)
+        elif shape.is_on_host:
             _host(shape, setting)
         else:
             _device(shape)

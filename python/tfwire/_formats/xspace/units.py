@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from collections.abc import Container, Iterator
 from functools import partial
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from tfwire._backend import primitives
@@ -40,16 +39,10 @@ def _decode(
         yield Batch("steps", primitives.make_batch(request, "steps", columns))
 
 
-def _ids(texts: list[Any], names: Any) -> list[int]:
-    distinct = list({*texts} - {None})
-    found = dict(zip([None, *distinct], [0, *names.intern(distinct)], strict=True))
-    return list(map(found.__getitem__, texts))
-
-
 def _columns(model: Model, wanted: Container[str]) -> Columns:
     """Some fields of the labels."""
-    places = ((name, at) for at, name in enumerate(Label._fields) if name in wanted)
-    return {name: list(map(itemgetter(at), model.labels)) for name, at in places}
+    columns = zip(Label._fields, zip(*model.labels, strict=True), strict=False)
+    return {name: list(own) for name, own in columns if name in wanted}
 
 
 def _label(model: Model, request: Request) -> Request:
@@ -58,7 +51,7 @@ def _label(model: Model, request: Request) -> Request:
     Texts are interned here, once for each label, so that the back end copies only their ids.
     """
     wanted = {name: kind for table, own in request.fields.items() for name, kind in own.items()}
-    by_variant = _columns(model, wanted)
+    by_variant = _columns(model, wanted) if wanted.keys() & set(Label._fields) else {}
     by_step = {name: model.steps[name] for name in ("source", "record", "step", "tag", "run")}
     shared = [
         {n: v for n, v in own.items() if n in wanted} for own in (by_variant, model.lines, by_step)
@@ -69,7 +62,7 @@ def _label(model: Model, request: Request) -> Request:
     texts = [(own, name) for own in shared for name in own if wanted[name] == "string"]
     if request.names is not None:
         for own, name in texts:
-            own[name] = _ids(own[name], request.names)
+            own[name] = request.names.intern(own[name])
         as_ids = {name: "int64" for _, name in texts}
         fields = {
             t: {n: as_ids.get(n, k) for n, k in own.items()} for t, own in request.fields.items()
@@ -100,14 +93,19 @@ def units(model: Model, request: Request) -> Iterator[Unit]:
     yield unit(range(start, end), slice(first, len(model.steps["rows"])))
 
 
-def _numbered(columns: Columns, catalog: Any) -> dict[str, bytes]:
-    """Columns in the form that a catalog takes."""
+def _numbered(columns: Columns, catalog: Any) -> dict[str, array[int]]:
+    """A text becomes its id, and None becomes 0. A column with nothing else is left out."""
     return {
         name: array(
-            "q", _ids(own, catalog.names) if name in TEXT_COLUMNS else [n or 0 for n in own]
-        ).tobytes()
+            "q", catalog.names.intern(own) if name in TEXT_COLUMNS else [n or 0 for n in own]
+        )
         for name, own in columns.items()
+        if own.count(None) < len(own)
     }
+
+
+def _packed(columns: dict[str, array[int]]) -> dict[str, bytes]:
+    return {name: own.tobytes() for name, own in columns.items()}
 
 
 def _as_rows(model: Model, request: Request, threads: int) -> Unit:
@@ -115,21 +113,16 @@ def _as_rows(model: Model, request: Request, threads: int) -> Unit:
     catalog, tables = request.catalog, dict(request.fields)
     has_links, request = "correlation_id" in tables.pop("nodes"), request._replace(fields=tables)
     requests, count = (request, _label(model, request)), len(model.labels)
-    facts = _columns(model, LABEL)
-    columns, ones = _numbered(facts, catalog), array("q", [1] * count).tobytes()
-    labels = catalog.add_labels(columns | {"line": ones})
-    own = {
-        name: memoryview(data).cast("q")
-        for name, data in (columns | {"line": ones, "duplicate": ones}).items()
-    }
+    ones = array("q", [1]) * count
+    columns = _numbered(_columns(model, LABEL), catalog) | {"line": ones}
+    labels = catalog.add_labels(_packed(columns)) * 2
     repeated = {
-        name: array("q", map(ids.__getitem__, model.repeated)).tobytes()
-        for name, ids in own.items()
+        name: array("q", map(ids.__getitem__, model.repeated))
+        for name, ids in (columns | {"duplicate": ones}).items()
     }
-    labels *= 2
-    for variant, label in zip(model.repeated, catalog.add_labels(repeated), strict=True):
+    for variant, label in zip(model.repeated, catalog.add_labels(_packed(repeated)), strict=True):
         labels[count + variant] = label
-    tracks = catalog.add_tracks(_numbered(model.lines, catalog))
+    tracks = catalog.add_tracks(_packed(_numbered(model.lines, catalog)))
     counts = model.steps["rows"]
     rows, others = both(
         lambda: model.profile.rows(catalog, labels, tracks, has_links),

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from tfwire._display import duration
 from tfwire._engine.recording import Legend
 from tfwire._schema.rows import Role
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.results import Change
 from tfwire.analysis._diff.runs import Run
 from tfwire.analysis._model.account import Account

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._containers.pieces import warn
 from tfwire._errors import Error
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff import wording
 from tfwire.analysis._diff.listing import Listing
 from tfwire.analysis._diff.matching import Pair, pair_series

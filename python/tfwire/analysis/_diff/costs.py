@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from tfwire._schema.rows import Quantile
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._model.store import Spreads
 

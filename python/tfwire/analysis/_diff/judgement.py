@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from tfwire._schema.rows import HOST, KERNEL, KINDS
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._diff.costs import floor, total
 from tfwire.analysis._diff.machine import MOST_CONTENTION, TIME_SLICE_NS, Machine

@@ -5,8 +5,9 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any
 
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._diff.results import Change
 from tfwire.analysis._diff.runs import Run

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._diff.costs import Costs, total
 from tfwire.analysis._diff.matching import Matches

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
 
 from tfwire._schema.rows import KERNEL, KINDS
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff import renames
 from tfwire.analysis._diff.arrays import Array, np, places_in
 from tfwire.analysis._diff.recording import WORK

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from itertools import islice
-from typing import NamedTuple
 
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff import wording
 from tfwire.analysis._diff.arrays import Array, np
 from tfwire.analysis._diff.comparison import Comparison

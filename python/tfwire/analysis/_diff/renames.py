@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
+
+from tfwire._structs import NamedTuple
 
 # Nodes that share no more than a scope and an op are one node only if their times are this close.
 _LIKE_TIME = 1.5

@@ -5,9 +5,9 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 from tfwire._schema.columns import NULL
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.arrays import Array, np, places_in
 from tfwire.analysis._diff.costs import Costs
 from tfwire.analysis._diff.recording import Recording

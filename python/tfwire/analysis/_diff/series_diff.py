@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from tfwire._structs import NamedTuple
 from tfwire.analysis._diff.accounts import Accounts, Grown
 from tfwire.analysis._diff.arrays import Array, np, places_in
 from tfwire.analysis._diff.costs import floor

@@ -5,11 +5,11 @@ from __future__ import annotations
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tfwire._engine.recording import Cost, Label
 from tfwire._schema.columns import NULL
 from tfwire._schema.rows import KERNEL, OP
+from tfwire._structs import NamedTuple
 from tfwire.analysis._efficiency.results import Collective
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, mean, median

@@ -6,10 +6,11 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._engine.recording import Cost, Label, Limits
 from tfwire._schema.rows import COPY, KERNEL, OP
+from tfwire._structs import NamedTuple
 from tfwire.analysis._efficiency.results import OpEfficiency
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest

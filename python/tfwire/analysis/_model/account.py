@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import compress
 
+from tfwire._backend import primitives
 from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, causes
 from tfwire.analysis._model.ledger import Ledger
 from tfwire.analysis._model.model import Model
-from tfwire.analysis._model.numbers import mean, median, picked, slow_limit
+from tfwire.analysis._model.numbers import integers, mean, median, picked, slow_limit
 from tfwire.analysis._model.steps import Series
 
 # A first step of this many times the others' median is warming up.
@@ -29,9 +30,13 @@ class Account:
         pauses = [pause for pause in picked(ledger.pause, rows) if pause >= 0]
         self.count, self.pauses = len(rows), len(pauses)
         self.step_ns = mean(self.lengths) + sum(pauses) / max(self.pauses, 1)
-        is_own, self.costs = set(self.at).__contains__, dict[Blame, float]()
-        for blame, (steps, times) in ledger.charges.items():
-            if time := sum(compress(times, map(is_own, steps))):
+        # For each step of the recording, its place among these, and 0 if it has one.
+        self.places, kept = (array("q", [-1]) * (max(self.at) + 1) for _ in range(2))
+        for place, at in enumerate(self.at):
+            self.places[at], kept[at] = place, 0
+        self.costs, table = dict[Blame, float](), kept.tobytes()
+        for blame, charges in ledger.charges.items():
+            if time := integers(primitives.sums(table, 1, charges))[0]:
                 self.costs[blame] = time / (self.pauses if blame.is_after else self.count)
 
     def mean(self, column: Sequence[int]) -> float:
@@ -46,18 +51,10 @@ class Account:
     def causes(self) -> list[Cause]:
         return causes(self.costs, self.mean(self.ledger.calls))
 
-    @cached_property
-    def places(self) -> dict[int, int]:
-        """The place of each step among these."""
-        return {at: place for place, at in enumerate(self.at)}
-
     def by_step(self, blames: Iterable[Blame]) -> list[int]:
         """Their time in each step."""
-        sums, place = [0] * (self.count + 1), self.places.get
-        for blame in blames:
-            for at, time in zip(*self.ledger.charges[blame], strict=True):
-                sums[place(at, -1)] += time
-        return sums[:-1]
+        charges = [own for blame in blames for own in self.ledger.charges[blame]]
+        return list(integers(primitives.sums(self.places.tobytes(), self.count, charges)))
 
     def first(self, starts: Sequence[int]) -> int:
         """The place of the step that began first."""

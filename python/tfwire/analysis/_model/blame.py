@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tfwire._engine.recording import Code, Frame, Habits, Legend
 from tfwire._schema.rows import ASIDE, DRIVER, PROMPT, ROLES, TRAITS, Layer, Role, mask
-from tfwire._structs import Struct
+from tfwire._structs import NamedTuple, Struct
 
 _OfWork = Literal["compile", "input", "cpu op", "cpu collective", "launch", "transfer", "upload"]
 Why = _OfWork | Literal["code", "wait", "nothing", "between"]

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import takewhile
 from math import fsum
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from tfwire._engine.recording import PYTHON, Frame
 from tfwire._schema.rows import Role
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.blame import Blame, Stack
 
 # "code" and "loader" have a name. "loop" is the loop's own lines, "eager" is op-by-op work, and

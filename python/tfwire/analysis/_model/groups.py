@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import NamedTuple
 
 from tfwire._engine.recording import Label
 from tfwire._schema.rows import KINDS
+from tfwire._structs import NamedTuple
 
 UNKNOWN = "(unknown)"
 

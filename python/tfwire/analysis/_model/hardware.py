@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._display import size
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.facts import facts_of
 from tfwire.analysis._model.steps import Steps
 

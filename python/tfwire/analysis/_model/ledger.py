@@ -7,8 +7,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import compress, count
+from typing import TYPE_CHECKING
 
 from tfwire._engine.recording import Habits, Legend
 from tfwire._schema.columns import NULL
@@ -20,15 +20,8 @@ if TYPE_CHECKING:
     from tfwire._backend import reduce_seam as seam
 
 
-class Charges(NamedTuple):
-    """The steps in which one thing was to blame, and for how long. A step may come again."""
-
-    at: array[int]
-    time: array[int]
-
-
-def _no_charges() -> Charges:
-    return Charges(array("q"), array("q"))
+# Some steps in which one thing was to blame, and for how long, as two columns of numbers.
+Charges = tuple[bytes, bytes]
 
 
 def _shifted(steps: bytes, first: int) -> bytes:
@@ -46,16 +39,15 @@ class Ledger:
         self._legend, self.judge = legend, Judge(legend)
         self.at, self.length, self.pause, self.short, self.calls = (array("q") for _ in range(5))
         self.compute, self.collective, self.copy, self.infeed = (array("q") for _ in range(4))
-        self._told: dict[tuple[tuple[Told, ...], bool, Habits], Charges] = defaultdict(_no_charges)
+        self._told: dict[tuple[tuple[Told, ...], bool, Habits], list[Charges]] = defaultdict(list)
 
     @cached_property
-    def charges(self) -> dict[Blame, Charges]:
+    def charges(self) -> dict[Blame, list[Charges]]:
         """Once every stretch has been added."""
-        found: dict[Blame, Charges] = defaultdict(_no_charges)
+        found: dict[Blame, list[Charges]] = defaultdict(list)
         for told, own in self._told.items():
             if blame := self.judge.blame(*told):
-                for column, more in zip(found[blame], own, strict=True):
-                    column.extend(more)
+                found[blame] += own
         self._told.clear()
         return found
 
@@ -69,13 +61,15 @@ class Ledger:
                 getattr(self, name).frombytes(column)
         for each in blames:
             charges = self._told[tuple(map(tuple, each.winners)), each.is_after, habits]
-            charges.at.frombytes(_shifted(each.steps, first))
-            charges.time.frombytes(each.times)
+            charges.append((_shifted(each.steps, first), each.times))
 
     def rows_of(self, steps: Iterable[int]) -> list[int]:
         """The rows of those of some steps that were measured."""
-        places = ((bisect_left(self.at, at), at) for at in steps)
-        return [row for row, at in places if row < len(self.at) and self.at[row] == at]
+        return [row for row in map(self._rows.get, steps) if row is not None]
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return dict(zip(self.at, count()))
 
     def add_pauses(self, steps: Steps, series: Series) -> None:
         """Where each step was recorded by itself, the time until the next is known only if their
@@ -91,10 +85,11 @@ class Ledger:
             each == run and wall != NULL for each, wall in zip(steps.run, steps.wall, strict=True)
         )
         starts, ordered = sorted(compress(steps.start, is_own)), steps.in_time_order(series.timed)
-        charges = self.charges[PAUSE]
+        at, times = array("q"), array("q")
         for interval in steps.intervals(ordered, steps.turns(ordered)):
             for row in self.rows_of([interval.first] * (interval.steps == 1)):
                 begun = starts[min(bisect_left(starts, interval.end), len(starts) - 1)]
                 self.pause[row] = max(min(begun, steps.start[interval.next]) - interval.end, 0)
-                charges.at.append(interval.first)
-                charges.time.append(self.pause[row])
+                at.append(interval.first)
+                times.append(self.pause[row])
+        self.charges[PAUSE].append((at.tobytes(), times.tobytes()))

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress, count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import warn
@@ -17,6 +17,7 @@ from tfwire._errors import Error
 from tfwire._schema import rows as terms
 from tfwire._schema.columns import NULL, Selections
 from tfwire._schema.rows import Grouping, Role, mask
+from tfwire._structs import NamedTuple
 from tfwire._threads import both
 from tfwire.analysis._model.blame import LAYERS
 from tfwire.analysis._model.ledger import Ledger

@@ -6,6 +6,7 @@ import heapq
 import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 _K = TypeVar("_K")
@@ -57,7 +58,8 @@ def integers(data: bytes) -> Sequence[int]:
 
 def picked(column: Sequence[int], places: Iterable[int]) -> array[int]:
     """Some of a column's values."""
-    return array("q", [column[at] for at in places])
+    # With two more, the getter always gives a tuple.
+    return array("q", itemgetter(0, 0, *places)(column)[2:] if column else ())
 
 
 def summed(keys: Iterable[_K], amounts: Iterable[Any]) -> dict[_K, Any]:

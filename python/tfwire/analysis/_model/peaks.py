@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.numbers import integers
 
 if TYPE_CHECKING:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import compress, count, pairwise
 from operator import ne
-from typing import NamedTuple
 
 from tfwire._engine.recording import Habits, Legend
 from tfwire._patterns import lazily
 from tfwire._schema.columns import NULL
 from tfwire._schema.rows import YEAR_2000_NS
 from tfwire._sources.patterns import run_of
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.numbers import picked
 
 COLUMNS = (

@@ -7,10 +7,11 @@ import weakref
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+from typing import IO, TYPE_CHECKING, Literal
 
 from tfwire._backend import primitives
 from tfwire._schema.rows import Grouping, Quantile
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.numbers import integers
 
 if TYPE_CHECKING:

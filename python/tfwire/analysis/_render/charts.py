@@ -5,10 +5,11 @@ from __future__ import annotations
 import heapq
 from collections import defaultdict
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._display import KIND_TITLES, duration, inert, size
 from tfwire._extras import folder_of
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._path import TypicalStep
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, count, islice
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 from tfwire._backend import primitives
 from tfwire._engine.batches import default_threads
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import Style
+from tfwire._structs import NamedTuple
 from tfwire._threads import both, in_order
 
 if TYPE_CHECKING:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from math import ceil, dist, floor, log10, sqrt
-from typing import NamedTuple
 
 from tfwire._display import scaled
+from tfwire._structs import NamedTuple
 from tfwire.analysis._efficiency.results import Efficiency, OpEfficiency
 
 Point = tuple[float, float]

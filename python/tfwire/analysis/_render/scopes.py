@@ -5,8 +5,8 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate, compress
-from typing import NamedTuple
 
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import summed
 from tfwire.analysis._summary.top import Groups

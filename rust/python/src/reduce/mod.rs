@@ -42,3 +42,22 @@ pub fn packed<'py>(
         Ok(())
     })
 }
+
+#[pyfunction]
+pub fn sums<'py>(
+    py: Python<'py>,
+    places: &[u8],
+    count: usize,
+    pairs: Vec<[PyBackedBytes; 2]>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let (places, mut sums) = (places.as_chunks().0, vec![0_i64; count]);
+    for [keys, amounts] in pairs {
+        for (key, amount) in numbers(&keys).zip(numbers(&amounts)) {
+            let place = places.get(key as usize).map(|place| i64::from_ne_bytes(*place));
+            if let Some(sum) = place.and_then(|place| sums.get_mut(place as usize)) {
+                *sum = sum.saturating_add(amount);
+            }
+        }
+    }
+    packed(py, sums.into_iter())
+}

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import struct
-from typing import NamedTuple
 
 from tfwire._schema.fields import Fields, Range, signed
 from tfwire._schema.profile import Value
 from tfwire._schema.wire import fields, read_field, read_varint
+from tfwire._structs import NamedTuple
 
 # A stat's id, its value, and whether that is the id of another stat's name.
 RawStat = tuple[int, Value, bool]

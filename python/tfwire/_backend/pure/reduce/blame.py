@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
 
 from tfwire._backend.pure.reduce.catalog import Catalog, Row, packed
 from tfwire._backend.pure.reduce.cover import Cover, Interval
 from tfwire._schema import rows as terms
 from tfwire._schema.rows import Layer, Role, Winner
+from tfwire._structs import NamedTuple
 
 _Stack = tuple[Winner, ...]
 _Key = tuple[tuple[_Stack, ...], bool]

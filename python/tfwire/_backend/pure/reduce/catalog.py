@@ -6,9 +6,10 @@ import threading
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 from tfwire._schema.rows import LABEL, TRACK, Sort
+from tfwire._structs import NamedTuple
 
 NAME, INPUTS = LABEL.index("name"), LABEL.index("inputs")
 _LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1

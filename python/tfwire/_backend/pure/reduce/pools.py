@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import repeat
-from typing import NamedTuple
 
 from tfwire._backend.pure.reduce.catalog import Step, column, packed
 from tfwire._schema.columns import NULL
+from tfwire._structs import NamedTuple
 
 _COLUMNS = ("source", "record", "device", "allocator", "time_ns", "row", "bytes", "address")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from tfwire._schema.columns import NULL
 from tfwire._schema.rows import Style
 from tfwire._schema.wire import write_varint
+from tfwire._structs import NamedTuple
 
 
 @dataclass(slots=True)

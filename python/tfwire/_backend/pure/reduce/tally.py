@@ -52,6 +52,15 @@ def _columns(names: str, rows: Sequence[Sequence[int]]) -> Any:
     return {name: packed(row[at] for row in rows) for at, name in enumerate(names.split())}
 
 
+def sums(places: bytes, count: int, pairs: list[tuple[bytes, bytes]]) -> bytes:
+    table, found = memoryview(places).cast("q"), [0] * count
+    for pair in pairs:
+        for key, amount in zip(*(memoryview(own).cast("q") for own in pair), strict=True):
+            if key < len(table) and table[key] >= 0:
+                found[table[key]] += amount
+    return packed(found)
+
+
 class Tally:
     def __init__(self, measure: seam.Measure) -> None:
         self._measure, self._added, self._lock = measure, 0, threading.Lock()

@@ -6,10 +6,10 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 from tfwire._formats.xspace.calls import Call
 from tfwire._patterns import lazily
+from tfwire._structs import NamedTuple
 
 # The share of the work that makes a function the main one, and that which it takes if it trains.
 # Any other function with the smaller share gets a series of its own, unless it only sets up.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from tfwire._formats.xspace.calls import Call
 from tfwire._formats.xspace.labels import Label
 from tfwire._formats.xspace.launches import select, spans_of
 from tfwire._formats.xspace.shapes import Shape
 from tfwire._schema.profile import Extent, Span, VariantRow, Window
-from tfwire._structs import Struct
+from tfwire._structs import NamedTuple, Struct
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Profile

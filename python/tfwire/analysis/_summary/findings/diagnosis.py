@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import chain, compress
 from operator import sub
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from tfwire._display import duration
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account, account_of
 from tfwire.analysis._model.facts import doubted
 from tfwire.analysis._model.hardware import hog

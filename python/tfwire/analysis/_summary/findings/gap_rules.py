@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from tfwire._schema.rows import Role
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, Profile, Sort

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tfwire._display import duration
 from tfwire._schema.rows import LEAST_PART, OP, Role
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Cause
 from tfwire.analysis._model.numbers import median

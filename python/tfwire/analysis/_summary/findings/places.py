@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from itertools import filterfalse
-from typing import NamedTuple
 
 from tfwire._engine.recording import PYTHON, Frame
 from tfwire._schema.rows import DRIVER, Role
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.blame import Stack
 from tfwire.analysis._model.causes import Profile, entry
 from tfwire.analysis._summary.findings.wording import quoted

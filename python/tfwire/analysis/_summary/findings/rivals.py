@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from array import array
-from typing import NamedTuple
 
 from tfwire._engine.recording import Frame
 from tfwire._schema.rows import KERNEL, Role, mask
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.causes import Cause
 from tfwire.analysis._model.model import Model

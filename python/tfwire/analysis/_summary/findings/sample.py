@@ -6,10 +6,10 @@ import re
 from array import array
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 from tfwire._patterns import lazily
 from tfwire._schema.rows import Role, mask
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.facts import function_at, makers_of
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed

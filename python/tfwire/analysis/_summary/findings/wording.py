@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from tfwire._display import duration
+from tfwire._structs import NamedTuple
 from tfwire.analysis._model.steps import Series
 from tfwire.analysis._results import Finding, FindingKind
 
