@@ -8,9 +8,10 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tfwire._errors import Error
 
@@ -26,35 +27,46 @@ def cores() -> int:
     return count or 1
 
 
-def side_by_side(*jobs: Callable[[], _Result]) -> list[_Result]:
-    """The first runs on this thread, and each other on one of its own. All have ended on return."""
-    outcomes: dict[int, Any] = {}
+@contextmanager
+def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[list[_Result]]:
+    """Runs a job beside a block or, with one thread, after it. The list then has its result."""
+    results: list[_Result] = []
+    errors: list[BaseException] = []
 
-    def run(index: int) -> None:
+    def run() -> None:
         try:
-            outcomes[index] = jobs[index]()
+            results.append(job())
         except BaseException as error:
-            outcomes[index] = error
+            errors.append(error)
 
-    others = [threading.Thread(target=run, args=[index]) for index in range(1, len(jobs))]
-    for thread in others:
-        thread.start()
-    run(0)
-    for thread in others:
-        thread.join()
-    for outcome in outcomes.values():
-        if isinstance(outcome, BaseException):
-            raise outcome
-    return [outcomes[index] for index in range(len(jobs))]
+    if threads > 1:
+        (thread := threading.Thread(target=run)).start()
+    try:
+        yield results
+    finally:
+        if threads > 1:
+            thread.join()
+    if errors:
+        raise errors[0]
+    if not results:
+        results.append(job())
+
+
+def side_by_side(first: Callable[[], _Result], *others: Callable[[], _Result]) -> list[_Result]:
+    """The first runs on this thread, and each other on one of its own. All have ended on return."""
+    with ExitStack() as stack:
+        found = [stack.enter_context(meanwhile(job)) for job in others]
+        own = first()
+    return [own, *chain(*found)]
 
 
 def both(
     first: Callable[[], _Item], second: Callable[[], _Result], threads: int
 ) -> tuple[_Item, _Result]:
     """Side by side, if there may be two threads."""
-    jobs: list[Callable[[], Any]] = [first, second]
-    one, other = side_by_side(*jobs) if threads > 1 else [job() for job in jobs]
-    return one, other
+    with meanwhile(second, threads) as other:
+        one = first()
+    return one, other[0]
 
 
 def in_order(

@@ -80,6 +80,9 @@ class Profile(Protocol):
     def select(self, shapes: Sequence[int]) -> list[bytes]:
         """For each of some shapes, its events that have a time, in order, as `PACKED_SPAN`."""
 
+    def pair(self) -> None:
+        """May do the part of `link` that needs no roles, while another thread works those out."""
+
     def runs(self, shapes: Sequence[int]) -> list[RunRow]:
         """Those events by `run_id`, in ascending order of it."""
 

@@ -152,6 +152,12 @@ impl Profile {
         found.iter().map(|own| packed(py, own.as_flattened().iter().copied())).collect()
     }
 
+    fn pair(&self, py: Python<'_>) -> PyResult<()> {
+        let events = self.events()?;
+        py.detach(|| events.pair(1));
+        Ok(())
+    }
+
     fn runs(&self, shapes: Vec<u32>) -> PyResult<Vec<Run>> {
         Ok(self.events()?.runs(&shapes))
     }

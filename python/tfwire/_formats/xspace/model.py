@@ -17,15 +17,19 @@ from tfwire._formats.xspace.calls import by_step, calls_of
 from tfwire._formats.xspace.labels import Label, labels, work_labels
 from tfwire._formats.xspace.planes import Contents
 from tfwire._formats.xspace.programs import Programs
-from tfwire._formats.xspace.shapes import MARKS, VALUES, Line, Shape, classify, line_kind
+from tfwire._formats.xspace.shapes import MARKS, VALUES, Line, Setting, Shape, classify, line_kind
 from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Correction, Extent, LineRow, PlaneRow, ShapeRow
 from tfwire._schema.rows import YEAR_2000_NS
 from tfwire._structs import NamedTuple
+from tfwire._threads import meanwhile
 
 if TYPE_CHECKING:
     from tfwire._backend.profile_seam import Columns, Profile
+
+# A smaller profile gains nothing from another thread.
+_SHARED_BYTES = 1 << 20
 
 
 class Model(NamedTuple):
@@ -152,17 +156,17 @@ def _expects_gpu(contents: Contents, planes: Sequence[PlaneRow], lines: Sequence
 
 
 def _linked(
-    profile: Profile, shapes: list[Shape], programs: Programs, origin: int
-) -> tuple[Evidence, list[Correction]]:
+    profile: Profile, rows: list[ShapeRow], expects_gpu: bool, origin: int, threads: int
+) -> tuple[Evidence, Setting, Programs, list[Correction]]:
     planes, plane_of = profile.planes(), [line[0] for line in profile.lines()]
     names, firsts = [name for name, _, _ in planes], dict[str, int]()
-    work = work_labels(shapes, programs)
-    variants, calls, corrections = profile.link(
-        [shape.role for shape in shapes],
-        [firsts.setdefault(naming.chip(name), at) for at, name in enumerate(names)],
-        launches.cpu_runs(profile, shapes),
-        launches.tpu_runs(profile, shapes, [names[plane] for plane in plane_of]),
-    )
+    with meanwhile(profile.pair, threads):
+        shapes, setting = classify(rows, expects_gpu)
+        work = work_labels(shapes, programs := _programs(profile, planes, shapes))
+        runs = launches.cpu_runs(profile, shapes)
+        modules = launches.tpu_runs(profile, shapes, [names[plane] for plane in plane_of])
+    chips = [firsts.setdefault(naming.chip(name), at) for at, name in enumerate(names)]
+    variants, calls, corrections = profile.link([own.role for own in shapes], chips, runs, modules)
     found = labels(shapes, variants, programs, work)
     total = sum(
         variant[5]
@@ -172,7 +176,7 @@ def _linked(
     stated = (_stated(planes, name) for name in ("profile_start_time", "profile_stop_time"))
     began, stopped = ((time - origin) * 1000 if time else None for time in stated)
     facts = plane_of, variants, found, calls_of(calls, shapes), total, began, stopped
-    return Evidence(profile, shapes, *facts), corrections
+    return Evidence(profile, shapes, *facts), setting, programs, corrections
 
 
 def _divided(
@@ -197,9 +201,9 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     contents = Contents.of(block)
     profile, rows = _read_whole_planes(contents, threads)
     planes, lines = profile.planes(), profile.lines()
-    shapes, setting = classify(rows, _expects_gpu(contents, planes, lines))
-    programs, origin = _programs(profile, planes, shapes), _origin_ns(profile, planes)
-    evidence, corrections = _linked(profile, shapes, programs, origin)
+    expects_gpu, origin = _expects_gpu(contents, planes, lines), _origin_ns(profile, planes)
+    threads = threads if block.end - block.start > _SHARED_BYTES else 1
+    evidence, setting, programs, corrections = _linked(profile, rows, expects_gpu, origin, threads)
     signs = notes.losses(evidence, contents.warnings, planes)
     plan = steps.plan(evidence, step_function)
     plan, extents, told = _divided(evidence, plan, signs, contents.warnings)

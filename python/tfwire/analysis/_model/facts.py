@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import Any
 
@@ -56,26 +56,26 @@ def notes_of(steps: Steps) -> list[Note]:
     return found
 
 
-def doubted(steps: Steps, at: Iterable[int]) -> set[str]:
+def doubted(steps: Steps, at: Sequence[int]) -> set[str]:
     """The kinds of finding that some steps cannot bear out."""
-    ids = set(map(steps.notes.__getitem__, at))
+    ids = steps.notes_among(at)
     return {str(kind) for id in ids for _, _, doubts in _notes(steps, id) for kind in doubts}
 
 
-def _facts(steps: Steps, at: Iterable[int], fact: str, kind: Any) -> Iterator[tuple[str, Any]]:
-    for text in sorted(map(steps.names.__getitem__, set(map(steps.notes.__getitem__, at)) - {0})):
+def _facts(steps: Steps, at: Sequence[int], fact: str, kind: Any) -> Iterator[tuple[str, Any]]:
+    for text in sorted(map(steps.names.__getitem__, steps.notes_among(at) - {0})):
         for each in _parsed(text):
             if isinstance(each, dict) and isinstance(each.get(fact), kind):
                 yield str(each.get("function")), each[fact]
 
 
-def stated(steps: Steps, at: Iterable[int], fact: str) -> dict[str, float]:
+def stated(steps: Steps, at: Sequence[int], fact: str) -> dict[str, float]:
     """Something that the format knows of some steps' compiled functions, by their names."""
     return dict(_facts(steps, at, fact, int | float))
 
 
 def facts_of(
-    steps: Steps, at: Iterable[int], fact: str, **kinds: type
+    steps: Steps, at: Sequence[int], fact: str, **kinds: type
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """A fact that has several parts, of which some must be of certain types."""
     found = _facts(steps, at, fact, dict)
@@ -105,12 +105,12 @@ def lacking_hlo(modules: Iterable[str | None], what: str) -> list[Note]:
     return [Note("hlo_missing", f"{text}, so the {what} unknown there.")]
 
 
-def function_at(steps: Steps, at: Iterable[int], source: str) -> str | None:
+def function_at(steps: Steps, at: Sequence[int], source: str) -> str | None:
     """The Python function of a source line, if that is among the costliest."""
     return next((name for name, own in _facts(steps, at, "source", str) if own == source), None)
 
 
-def makers_of(steps: Steps, at: Iterable[int]) -> dict[str, str]:
+def makers_of(steps: Steps, at: Sequence[int]) -> dict[str, str]:
     """For the costliest instructions, the library's function that asked for each."""
     return {instruction: name for name, instruction in _facts(steps, at, "makes", str)}
 

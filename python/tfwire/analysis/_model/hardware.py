@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tfwire._display import size
@@ -92,7 +92,7 @@ class Hog(NamedTuple):
     sentence: str
 
 
-def hog(steps: Steps, at: Iterable[int]) -> Hog | None:
+def hog(steps: Steps, at: Sequence[int]) -> Hog | None:
     """That of the main module of some steps."""
     for module, said in facts_of(steps, at, "buffer", bytes=int, peak=int, shape=str, name=str):
         if 0 < said["peak"] < 2 * said["bytes"]:

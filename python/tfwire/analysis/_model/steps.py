@@ -110,6 +110,14 @@ class Steps:
             if rule
         )
 
+    @cached_property
+    def _notes(self) -> set[int]:
+        return set(self.notes)
+
+    def notes_among(self, at: Sequence[int]) -> set[int]:
+        """The ids of some steps' notes. All the steps of one profile have the same."""
+        return self._notes if at and len(self._notes) == 1 else set(picked(self.notes, at))
+
     def habits(self, at: int) -> Habits:
         return self._legend.habits(self.names[self.rule[at]])
 

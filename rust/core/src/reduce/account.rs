@@ -4,7 +4,7 @@ use super::blame::{Blame, Layer, Verdicts};
 use super::catalog::{Catalog, Known};
 use super::cover::{Cover, Gathered};
 use super::rows::{Row, Rows, Step};
-use super::spans::{Candidates, Scene};
+use super::spans::{Candidates, Launches, Scene};
 use crate::generated::limit::{self, DAY_NS};
 use crate::generated::{kind, role};
 use crate::parallel;
@@ -200,31 +200,28 @@ impl Ledger<'_> {
             work
         });
         let mut work = parts.into_iter().reduce(Work::joined).unwrap_or_default();
-        let chips =
-            parallel::map(take(&mut work.chips), self.threads, |(_, roles)| roles.map(Cover::new));
-        let busy = union(chips.iter().flatten());
+        let (main, chips) = (work.main_modules(), take(&mut work.chips));
+        let is_blamed = work.spans.len() > 0 || self.rows.is_continuous;
+        let launches = || is_blamed.then(|| Launches::of(&work.signs, &main, limit, self.known));
+        let (launches, (chips, busy)) = parallel::both(self.threads, launches, || {
+            let chips = Vec::from_iter(chips.into_iter().map(|(_, roles)| roles.map(Cover::new)));
+            let busy = union(chips.iter().flatten());
+            (chips, busy)
+        });
         let windows = windows(self.rows, steps, &busy, self.pauses);
-        let times = Vec::from_iter(chips.iter().map(|roles| chip_times(roles, &windows)));
         let shortest = limit::SHORT_GAP_SHARE * median_length(&windows);
         let (first, last) = (windows[0].start, windows[windows.len() - 1].last);
         let gaps = busy.gaps(first, last, shortest.min(limit::SHORT_GAP_NS as f64));
-
-        let mut calls = Vec::new();
-        if work.spans.len() > 0 || self.rows.is_continuous {
+        let times = || Vec::from_iter(chips.iter().map(|roles| chip_times(roles, &windows)));
+        let (times, ()) = parallel::both(self.threads, times, || {
+            let Some(launches) = &launches else { return };
             let roles = chips.iter().flat_map(|roles| roles.iter().zip(0..));
             let compute = union(roles.filter(|each| each.1 != role::COPY).map(|each| each.0));
-            let scene = Scene {
-                rows: list,
-                limit,
-                windows: &windows,
-                gaps: &gaps,
-                compute,
-                main: work.main_modules(),
-                spans: &work.spans,
-                signs: &work.signs,
-            };
-            calls = self.verdicts.add(&scene, self.threads);
-        }
+            let (rows, windows, gaps, spans) = (list, &windows[..], &gaps, &work.spans);
+            let scene = Scene { rows, limit, windows, gaps, compute, spans, launches };
+            self.verdicts.add(&scene, self.threads);
+        });
+        let calls = launches.map_or_else(Vec::new, |own| own.calls);
         for (at, &Window { step, start, end, last, pause }) in windows.iter().enumerate() {
             let (busy, means) = (busy.within(start, last), mean_times(&times, at));
             let begun = |time| calls.partition_point(|call| call.0 < time) as i64;

@@ -3,15 +3,13 @@
 use super::catalog::Known;
 use super::contest::{Contest, Entry};
 use super::cover::Interval;
-use super::spans::{Launches, Scene, Span, Winner, slot};
+use super::spans::{PART_SPANS, Scene, Span, Winner, slot};
 use super::stacks::Stacks;
 use crate::generated::limit::{self, LONGEST_NS};
 use crate::parallel;
 use foldhash::HashMap;
 use std::mem::replace;
 
-/// Threads share a time line in parts with about this many spans, which then stay in the cache.
-const PART_SPANS: usize = 1 << 14;
 /// Stands for no winner in a key, as it does for the empty stack.
 const NOBODY: u64 = 0;
 
@@ -238,10 +236,8 @@ impl<'a> Verdicts<'a> {
         (charges, stacks)
     }
 
-    /// Blames the gaps of one time line. It gives the stretches in which a call was under way.
-    pub fn add(&mut self, scene: &Scene, threads: usize) -> Vec<Interval> {
-        let launches = Launches::of(scene, self.known);
-        let queued = scene.queued(&launches);
+    /// Blames the gaps of one time line.
+    pub fn add(&mut self, scene: &Scene, threads: usize) {
         // A span around several parts is in each, so there are never very many.
         let count = (scene.spans.len() / PART_SPANS).clamp(1, 256) as i64;
         let (first, end) = (scene.windows[0].start, scene.windows[scene.windows.len() - 1].last);
@@ -254,16 +250,14 @@ impl<'a> Verdicts<'a> {
             let times = (cut(part), cut(part + 1));
             let [from, to] = [times.0, times.1].map(|time| scene.gaps.until(time, &mut 0));
             let places = scene.spans.overlapping(scene.rows, times);
-            let mut spans = scene.of_rows(places, &launches, &self.takes_part);
-            let later = &queued[queued.partition_point(|span| span.end <= from)..];
-            spans.extend(later.iter().take_while(|span| span.first < to));
+            let mut spans = scene.of_rows(places, &self.takes_part);
+            spans.extend(scene.queued(times));
             self.sweep(scene, times, in_order(&spans, (from, to)))
         });
         for (charges, stacks) in parts {
             let renumbered = self.stacks.adopt(&stacks);
             self.take(charges, &renumbered);
         }
-        launches.calls
     }
 
     pub fn into_blames(mut self) -> Vec<Blame> {

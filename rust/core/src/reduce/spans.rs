@@ -8,6 +8,9 @@ use crate::cache::{AHEAD, fetch_at};
 use crate::generated::{limit, role, track};
 use foldhash::HashSet;
 
+/// Threads share a time line in parts with about this many spans, which then stay in the cache.
+pub(super) const PART_SPANS: usize = 1 << 13;
+
 /// A span's label, role and traits.
 pub type Winner = (u32, u8, u8);
 
@@ -20,11 +23,9 @@ pub(super) struct Scene<'a> {
     pub gaps: &'a Cover,
     /// The work that is no copy.
     pub compute: Cover,
-    /// The modules that did a good part of the work.
-    pub main: Vec<u32>,
-    /// The rows that may explain a gap, and the launches and markers among them.
+    /// The rows that may explain a gap.
     pub spans: &'a Candidates,
-    pub signs: &'a [Row],
+    pub launches: &'a Launches,
 }
 
 /// A span that covers part of a gap. `first` and `end` count only the time in gaps.
@@ -103,9 +104,10 @@ fn thread(known: &Known, row: &Row) -> u32 {
 }
 
 impl Launches {
-    pub fn of(scene: &Scene, known: &Known) -> Self {
-        let (limit, signs) = (scene.limit, scene.signs.iter());
-        let is_main = |row: &Row| scene.main.contains(&known.sorts[row.label as usize].module);
+    /// `signs` are the launches and markers, and `main` the modules that did a good part of the work.
+    pub fn of(signs: &[Row], main: &[u32], limit: i64, known: &Known) -> Self {
+        let signs = signs.iter();
+        let is_main = |row: &Row| main.contains(&known.sorts[row.label as usize].module);
         // The threads of the markers, launches, calls and calls of the main function.
         let [mut marking, mut launching, mut calling, mut leading]: [HashSet<u32>; 4] =
             Default::default();
@@ -149,9 +151,12 @@ impl Launches {
     }
 
     /// The waits for work that had already been launched, which no host span can be blamed for.
-    fn queued(&self, scene: &Scene) -> Vec<Interval> {
-        let (mut idle_from, mut begun, mut steps) = (scene.windows[0].start, 0, 0);
-        Vec::from_iter(scene.compute.intervals.iter().filter_map(|&(busy_from, end)| {
+    fn queued(&self, scene: &Scene, (from, to): Interval) -> Vec<Interval> {
+        let all = &scene.compute.intervals;
+        let [first, last] = [from, to].map(|time| all.partition_point(|busy| busy.0 <= time));
+        let mut idle_from = all[..first].last().map_or(scene.windows[0].start, |busy| busy.1);
+        let (own, mut begun, mut steps) = (&all[first..all.len().min(last + 1)], 0, 0);
+        Vec::from_iter(own.iter().filter_map(|&(busy_from, end)| {
             let start = std::mem::replace(&mut idle_from, end);
             seek(&self.launching, &mut begun, |launch| launch.0 <= busy_from);
             let launched = self.launching[begun.checked_sub(1)?].1;
@@ -176,9 +181,9 @@ impl Scene<'_> {
     pub fn of_rows(
         &self,
         places: impl Iterator<Item = u32>,
-        launches: &Launches,
         takes_part: &[[bool; 2]],
     ) -> Vec<Span> {
+        let launches = self.launches;
         let [mut gap, mut last_gap, mut call, mut launch] = [0; 4];
         let spans = places.filter_map(|order| {
             let row = &self.rows[order as usize];
@@ -206,18 +211,18 @@ impl Scene<'_> {
             Some(Span { first, end: last, length: end - start, winner, order, stack: row.track() })
         });
         // Unlike `collect`, this runs the nested loops of `places` as loops.
-        let mut found = Vec::new();
+        let mut found = Vec::with_capacity(self.spans.len().min(2 * PART_SPANS));
         spans.for_each(|span| found.push(span));
         found
     }
 
-    /// The waits for launched work as spans, in order of time.
-    pub fn queued(&self, launches: &Launches) -> Vec<Span> {
+    /// The waits for launched work in a part of the time line, as spans.
+    pub fn queued(&self, part: Interval) -> impl Iterator<Item = Span> {
         let (winner, order, mut gap) = ((0, role::QUEUED, limit::DRIVER as u8), u32::MAX, 0);
-        Vec::from_iter(launches.queued(self).into_iter().filter_map(|(start, end)| {
+        self.launches.queued(self, part).into_iter().filter_map(move |(start, end)| {
             let (first, last) = self.in_gaps(start, end, &mut gap)?;
             Some(Span { first, end: last, length: end - start, winner, order, stack: 0 })
-        }))
+        })
     }
 }
 

@@ -53,6 +53,9 @@ class Profile:
                 found[shape].append((start, events.end(at), at, events.line_of[at], shape))
         return [array("q", chain(*sorted(found.pop(shape, ())))).tobytes() for shape in shapes]
 
+    def pair(self) -> None:
+        """With the GIL held, doing it early would gain nothing."""
+
     def runs(self, shapes: Sequence[int]) -> list[schema.RunRow]:
         events, wanted = self._events, set(shapes)
         runs: dict[int, schema.RunRow] = {}

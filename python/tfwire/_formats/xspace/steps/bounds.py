@@ -96,8 +96,8 @@ def _busy_until(steps: Sequence[Step], calls: Sequence[Call]) -> list[int]:
     """For each step, when its calls and all before them were done."""
     starts, ends = [step.start for step in steps], [step.start for step in steps]
     for call in calls:
-        if (at := bisect_right(starts, call.start) - 1) >= 0:
-            ends[at] = max(ends[at], call.done)
+        if (at := bisect_right(starts, call.start) - 1) >= 0 and call.done > ends[at]:
+            ends[at] = call.done
     return list(accumulate(ends, max))
 
 

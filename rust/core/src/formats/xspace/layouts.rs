@@ -109,10 +109,11 @@ impl Default for Layouts {
     }
 }
 
+/// Events often come in the order of their ids, and so find their slots in the cache.
 #[inline(always)]
 fn slot((place, id, size): Sort) -> usize {
-    let mixed = id as u64 ^ u64::from(size) << 24 ^ place << 40;
-    (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
+    let mixed = (u64::from(size) ^ place << 24).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed >> (64 - SLOT_BITS)).wrapping_add(id as u64) as usize % (1 << SLOT_BITS)
 }
 
 /// Stats are given with all that follows them in the file.

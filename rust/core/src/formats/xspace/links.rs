@@ -12,7 +12,7 @@ use crate::parallel;
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::mem::replace;
+use std::mem::{replace, take};
 use std::ops::Range;
 
 /// What is known of one event, as bits. The lowest two are its scope, as in a role.
@@ -118,16 +118,8 @@ impl Tree<'_> {
     }
 
     /// A consumer with no producer gets the state `lone`.
-    fn follow(
-        &mut self,
-        events: &[Event],
-        (producers, consumers): (Vec<End>, &[End]),
-        lone: u8,
-        threads: usize,
-    ) {
-        for (&(_, event), cause) in
-            consumers.iter().zip(pair(events, producers, consumers, threads))
-        {
+    fn follow(&mut self, consumers: &[End], producers: &[u32], lone: u8) {
+        for (&(_, event), &cause) in consumers.iter().zip(producers) {
             match cause {
                 NONE => self.states[event as usize] |= lone,
                 cause => self.link(event, Some(cause)),
@@ -217,7 +209,8 @@ impl Events {
         threads: usize,
     ) -> Option<Linked> {
         (roles.len() == self.shapes).then_some(())?;
-        let [producers, consumers] = std::mem::take(&mut self.ids.ends);
+        self.pair(threads);
+        let ([_, consumers], producers) = (take(&mut self.ids.ends), self.pairs.take()?);
         let [runs, graphs, device_starts, device_durations] =
             [Number::Run, Number::Graph, Number::DeviceStart, Number::DeviceDuration]
                 .map(|number| self.ids.take(number));
@@ -233,21 +226,24 @@ impl Events {
             let found = graphs.iter().take_while(|_| has_graphs).filter(|end| has(end.1, bit));
             Vec::from_iter(found.map(|&(id, event)| ((0, id), event)))
         };
-        tree.follow(events, (having(role::STARTS_GRAPH), &having(role::RUNS_GRAPH)), 0, threads);
-        drop(graphs);
-        tree.follow(events, (producers, &consumers), state::CUT_OFF, threads);
-        drop(consumers);
+        let runners = having(role::RUNS_GRAPH);
+        tree.follow(&runners, &pair(events, &having(role::STARTS_GRAPH), &runners, threads), 0);
+        tree.follow(&consumers, &producers, state::CUT_OFF);
+        drop((graphs, runners, consumers, producers));
         let ends = self.ids.of(Number::Correlation).iter().map(|&(id, event)| ((0, id), event));
-        let (kernels, launches): (Vec<_>, _) = ends.partition(|end| has(end.1, role::DEVICE));
-        tree.follow(events, (launches, &kernels), state::CUT_OFF, threads);
-        drop(kernels);
+        let (kernels, launches): (Vec<_>, Vec<_>) = ends.partition(|end| has(end.1, role::DEVICE));
+        tree.follow(&kernels, &pair(events, &launches, &kernels, threads), state::CUT_OFF);
+        drop((kernels, launches));
         if roles.iter().any(|role| role & role::ENCLOSES != 0) {
             chips.values().for_each(|lines| tree.enclose(lines, events, &roles));
         }
         let launches: HashMap<_, _> = causes.runs.iter().copied().collect();
-        for (id, event) in runs.into_iter().filter(|run| has(run.1, role::IN_RUN)) {
-            launches.get(&id).inspect(|cause| tree.link(event, **cause));
+        for like in runs.chunk_by(|a, b| a.0 == b.0) {
+            let Some(cause) = launches.get(&like[0].0) else { continue };
+            let own = like.iter().filter(|run| has(run.1, role::IN_RUN));
+            own.for_each(|run| tree.link(run.1, *cause));
         }
+        drop(runs);
         causes.events.iter().for_each(|&(event, cause)| tree.link(event, cause));
 
         let mut jobs = Vec::from_iter(outline.lines.iter().map(|line| {

@@ -2,6 +2,7 @@
 
 use super::event::{self, Number, Numbers, RawEvent, Value};
 use super::metadata::{Names, StatValue, XEventMetadata, XStat};
+use crate::cache::fetch_at;
 use crate::message::schema::types::{X_LINE, X_PLANE};
 use crate::message::schema::{Kind, MessageType};
 use crate::message::validate::validate_fields;
@@ -118,6 +119,7 @@ fn read_line(plane: usize, mut rest: Span<'_>) -> Option<Line> {
     while rest.start < rest.end {
         let (bytes, before) = (&rest.buffer[..rest.end], count);
         while count < PIECE_EVENTS {
+            [2048, 2112].iter().for_each(|ahead| fetch_at(bytes, (rest.start + ahead) as u32));
             rest.start += match *bytes.get(rest.start..)? {
                 [0x22, low @ ..0x80, ..] => 2 + usize::from(low),
                 [0x22, low, high @ ..0x80, ..] => {

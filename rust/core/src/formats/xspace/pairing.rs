@@ -3,59 +3,40 @@
 use super::NONE;
 use super::reading::{End, Event};
 use crate::parallel;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use std::hash::BuildHasher;
+use crate::reduce::seek;
+use std::collections::BTreeMap;
+
+const PIECE_ENDS: usize = 1 << 15;
 
 /// For each consumer, the producer of its id. Where an id was used again, that is the last one
 /// that started no later than the consumer, or else the first.
-pub fn pair(events: &[Event], producers: Vec<End>, consumers: &[End], threads: usize) -> Vec<u32> {
+pub fn pair(events: &[Event], producers: &[End], consumers: &[End], threads: usize) -> Vec<u32> {
     if consumers.is_empty() {
         return Vec::new();
     }
-    let (start, hasher) = (|event: &u32| events[*event as usize].start, RandomState::default());
-    // Ids mostly count up, so those of a run of eight stay side by side in the table.
-    let hash = |&(kind, id): &(i64, i64)| {
-        hasher.hash_one((kind, id >> 3)).wrapping_add((id as u64 & 7) * (1 | 1 << 57))
-    };
-    // Each thread takes a share of the ids.
-    let shares = threads.min(1 + (producers.len() >> 15));
-    let share = |hash: u64| ((hash >> 32) as u16 as usize * shares) >> 16;
-    let tables = parallel::map(Vec::from_iter(0..shares), threads, |own| {
-        // For each id, its first producer and its number.
-        let mut ids = HashTable::<(u32, u32)>::with_capacity(producers.len() / shares);
-        let (mut members, mut bounds) = (Vec::with_capacity(ids.capacity()), vec![0_u32]);
-        for ((id, event), at) in producers.iter().zip(0..) {
-            let (code, other) = (hash(id), |own: &(u32, u32)| &producers[own.0 as usize].0);
-            if share(code) == own {
-                let entry = ids.entry(code, |own| other(own) == id, |own| hash(other(own)));
-                let number = entry.or_insert((at, bounds.len() as u32 - 1)).get().1 as usize;
-                bounds.extend((number == bounds.len() - 1).then_some(0));
-                bounds[number + 1] += 1;
-                members.push((number as u32, *event));
-            }
-        }
-        let (mut total, mut grouped) = (0, vec![0; members.len()]);
-        bounds.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
-        for (number, event) in members {
-            let next = &mut bounds[number as usize + 1];
-            grouped[*next as usize] = event;
-            *next += 1;
-        }
-        for own in bounds.windows(2).filter(|own| own[0] + 1 < own[1]) {
-            grouped[own[0] as usize..own[1] as usize].sort_by_key(start);
-        }
-        (ids, bounds, grouped)
+    let start = |event: u32| events[event as usize].start;
+    // The ids of one kind count up along each line, so sorting those only merges a few runs.
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for own in producers.chunk_by(|a, b| a.0.0 == b.0.0) {
+        kinds.entry(own[0].0.0).or_default().extend(own.iter().map(|end| (end.0.1, end.1)));
+    }
+    let threads = if producers.len() < PIECE_ENDS { 1 } else { threads };
+    parallel::map(kinds.values_mut().collect(), threads, |own| {
+        own.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| start(a.1).cmp(&start(b.1))));
     });
-    let find = |(id, event): &End| {
-        let (ids, bounds, grouped) = &tables[share(hash(id))];
-        let number = ids.find(hash(id), |own| producers[own.0 as usize].0 == *id)?.1 as usize;
-        let all = &grouped[bounds[number] as usize..bounds[number + 1] as usize];
-        Some(all[all[1..].partition_point(|each| start(each) <= start(event))])
-    };
-    let jobs = consumers.chunks(1 << 15).collect();
-    parallel::map(jobs, threads, |chunk| {
-        Vec::from_iter(chunk.iter().map(|end| find(end).unwrap_or(NONE)))
-    })
-    .concat()
+    let found = parallel::map(consumers.chunks(PIECE_ENDS).collect(), threads, |consumers| {
+        // The high half of an id is often its thread. Each thread's are sought near its last.
+        let mut hints = [0; 64];
+        let mut find = |&((kind, id), event): &End| {
+            let (all, at) = (kinds.get(&kind)?, &mut hints[(kind << 3 ^ id >> 32) as usize % 64]);
+            *at = all.len().min(*at);
+            seek(all, at, |own| own.0 < id);
+            let (first, later) = all[*at..].split_first().filter(|own| own.0.0 == id)?;
+            let is_earlier = |own: &(i64, u32)| own.0 == id && start(own.1) <= start(event);
+            let is_reused = later.first().is_some_and(is_earlier);
+            Some(if is_reused { later[later.partition_point(is_earlier) - 1].1 } else { first.1 })
+        };
+        Vec::from_iter(consumers.iter().map(|end| find(end).unwrap_or(NONE)))
+    });
+    found.concat()
 }

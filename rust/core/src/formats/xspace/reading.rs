@@ -4,7 +4,9 @@ use super::NONE;
 use super::event::{self, Cursor, Number, Plain, Value};
 use super::layouts::{Layout, Layouts, Place};
 use super::outline::Outline;
+use super::pairing::pair;
 use super::shapes::{Shape, Uses, Vocabulary};
+use crate::cache::fetch_at;
 use crate::message::wire::{self, Span};
 use crate::parallel;
 use bytemuck::{Zeroable, zeroed_vec};
@@ -13,7 +15,7 @@ use std::array::from_fn;
 use std::borrow::Cow;
 use std::mem::replace;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 /// Starts and durations up to this, 26 days, can be added and subtracted without overflow.
 pub(super) const MAX_PICOSECONDS: i64 = 1 << 61;
@@ -95,6 +97,8 @@ pub struct Events {
     pub(super) list: Vec<Event>,
     pub(super) ids: Ids,
     pub(super) shapes: usize,
+    /// The producer of each consumer, once they are paired.
+    pub(super) pairs: OnceLock<Vec<u32>>,
     /// Runs of events, each with the shapes that it has.
     parts: Vec<(Range<usize>, Vec<u32>)>,
 }
@@ -169,6 +173,7 @@ impl Reader<'_, '_> {
         let is_near = shift.abs() < i128::from(MAX_PICOSECONDS / 2);
         let mut read = |index: u32| {
             let bytes = data.get(at..)?;
+            [1024, 1088].iter().for_each(|ahead| fetch_at(bytes, *ahead));
             let Plain { metadata_id, offset_ps, duration_ps, rest } = Plain::of(bytes)?;
             let (sort, stats) = ((place, metadata_id, rest.len() as u32), bytes.get(rest.start..)?);
             let (shape, layout) = layouts.expected(sort, stats)?;
@@ -317,7 +322,7 @@ impl Outline {
                 ))
             },
         ));
-        let events = Events { list, ids, shapes: numbers.len(), parts };
+        let events = Events { list, ids, shapes: numbers.len(), pairs: OnceLock::new(), parts };
         Some((events, in_order(numbers)))
     }
 }
@@ -354,13 +359,21 @@ impl Events {
         shapes.iter().map(|shape| lists.remove(&i64::from(*shape)).unwrap_or_default()).collect()
     }
 
+    /// Does the part of [`Self::link`] that needs no roles, while the caller works those out.
+    pub fn pair(&self, threads: usize) -> &[u32] {
+        let [producers, consumers] = &self.ids.ends;
+        self.pairs.get_or_init(|| pair(&self.list, producers, consumers, threads))
+    }
+
     /// The runs of the timed events that have these shapes, by ascending id.
     pub fn runs(&self, shapes: &[u32]) -> Vec<Run> {
         let (wanted, mut runs) = (self.wanted(shapes), HashMap::<i64, Run>::new());
-        for &(id, event) in self.ids.of(Number::Run) {
-            let event = self.list[event as usize];
-            if wanted[event.shape as usize] && event.is_timed() {
-                let run = runs.entry(id).or_insert((id, event.start, event.start, event.shape));
+        for like in self.ids.of(Number::Run).chunk_by(|a, b| a.0 == b.0) {
+            let events = like.iter().map(|own| &self.list[own.1 as usize]);
+            let events = events.filter(|own| wanted[own.shape as usize] && own.is_timed());
+            let (id, Some(first)) = (like[0].0, events.clone().next()) else { continue };
+            let run = runs.entry(id).or_insert((id, first.start, first.start, first.shape));
+            for event in events {
                 if event.start < run.1 {
                     (run.1, run.3) = (event.start, event.shape);
                 }

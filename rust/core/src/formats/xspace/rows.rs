@@ -16,6 +16,9 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+/// Memory is asked for at most this far ahead.
+const RUN_EVENTS: usize = 64;
+
 /// A column's value for each variant, line or step.
 pub enum Cells {
     /// Text.
@@ -207,7 +210,7 @@ impl Rows {
         (labels, tracks): (&[u32], &[u32]),
         has_links: bool,
     ) -> Vec<Row> {
-        let Divided { linked, order, .. } = &self.divided;
+        let Divided { order, .. } = &self.divided;
         let mut rows = bytemuck::zeroed_vec::<Row>(order.len());
         let jobs = rows.chunks_mut(MAX_ROWS).zip(order.chunks(MAX_ROWS)).collect();
         parallel::map(jobs, self.threads, |(mut rows, mut events)| {
@@ -219,12 +222,6 @@ impl Rows {
                 let count = run.take_while(|(next, at)| next == *at).count();
                 let (own, run) = (parallel::take(&mut rows, count), first as usize..);
                 events = &events[count..];
-                if let Some(&later) = events.first() {
-                    fetch_at(&linked.events.list, later);
-                    fetch_at(&linked.self_times, later);
-                    fetch_at(&linked.variant_of, later);
-                    fetch_at(&linked.states, later);
-                }
                 self.fill_run(own, run.start, labels, tracks[line]);
                 for (row, at) in own.iter_mut().zip(run).take_while(|_| has_links) {
                     row.link = link(at).unwrap_or(NULL);
@@ -239,7 +236,13 @@ impl Rows {
         let (linked, run) = (&self.divided.linked, first..first + rows.len());
         let (events, times) = (&linked.events.list[run.clone()], &linked.self_times[run.clone()]);
         let (variants, states) = (&linked.variant_of[run.clone()], &linked.states[run]);
+        let count = rows.len().min(RUN_EVENTS);
         for (at, row) in rows.iter_mut().enumerate() {
+            // The line's next run is in the next step.
+            let later = (at + count) as u32;
+            fetch_at(events, later);
+            fetch_at(times, later);
+            fetch_at(variants, later);
             let is_duplicate = states[at] & state::DUPLICATE != 0;
             let label =
                 labels[variants[at] as usize + usize::from(is_duplicate) * (labels.len() / 2)];

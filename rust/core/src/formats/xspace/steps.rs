@@ -6,6 +6,7 @@ use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
 use crate::parallel;
+use crate::reduce::seek;
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -73,9 +74,12 @@ fn widen(range: &mut Option<(i64, i64)>, (start, end): (i64, i64)) {
 }
 
 /// The step at a time, and the times around that which have the same.
-#[cold]
-fn step_at(windows: &[Window], time: i64) -> (u32, Range<i64>) {
-    let (begun, later) = windows.split_at(windows.partition_point(|window| window.0 <= time));
+/// `near` is where to look first.
+#[inline(never)]
+fn step_at(windows: &[Window], near: &mut usize, time: i64) -> (u32, Range<i64>) {
+    *near = windows.len().min(*near);
+    seek(windows, near, |window| window.0 <= time);
+    let (begun, later) = windows.split_at(*near);
     let next = later.first().map_or(i64::MAX, |window| window.0);
     match begun.last() {
         Some(&(start, end, step)) if time <= end => (step, start..next.min(end.saturating_add(1))),
@@ -113,7 +117,8 @@ impl Linked {
         let rule = || {
             let (states, by_time) = (&self.states[..events.len()], roots.by_time);
             // Neighbouring events mostly share a step: those of this line that start at these times.
-            let (mut line, mut times, mut step) = (0..0, 0..0, NONE);
+            let (mut line, mut times, mut step, mut near) = (0..0, 0..0, NONE, 0);
+            #[inline(always)]
             move |at: usize, parent: Option<(u32, u8)>| {
                 let is_linked = states[at] & state::LINKED != 0 && !by_time;
                 if is_linked || parent.is_some_and(|parent| parent.1 == FIRM) {
@@ -128,7 +133,7 @@ impl Linked {
                         return (NONE, 0);
                     }
                     (line, (step, times)) =
-                        (own.events.clone(), step_at(windows[own.plane], start));
+                        (own.events.clone(), step_at(windows[own.plane], &mut near, start));
                     times.start = times.start.max(first);
                 }
                 (step, 0)
