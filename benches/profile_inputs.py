@@ -1,4 +1,4 @@
-"""Makes a large profile by repeating a real one, with later times and fresh ids each time."""
+"""Makes a large profile: a real one repeated with later times and fresh ids, or a huge program."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from support.compiled import Module, on_gpu, shape
 from support.files import field, plain, varint
 from support.google import google
 
@@ -65,13 +66,25 @@ def _repeated(data: bytes, repeats: int) -> bytes:
     return b"".join(parts) + space.SerializeToString()
 
 
-def write_repeated(source: Path, target: Path, size: int) -> None:
-    """Write a profile of about `size` bytes."""
+def repeated(source: Path, size: int) -> bytes:
+    """A profile of about `size` bytes."""
     data = plain(source)
     few, more = (len(_repeated(data, repeats)) for repeats in (2, 4))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(_repeated(data, max(1, 2 + round((size - few) / (more - few) * 2))))
+    return _repeated(data, max(1, 2 + round((size - few) / (more - few) * 2)))
+
+
+def program(instructions: int) -> bytes:
+    """Four steps on a GPU. Each layer has a float32 product, its two operands, and a sum."""
+    module, kernels, square = Module(), [], shape("f32", 256, 256)
+    value = module.add("input", "parameter", square, size=1 << 18)
+    for layer in range(instructions // 4):
+        module.gemm(f"g{layer}", "f32", 256, 256 + layer % 7, 256)
+        value = module.add(f"a{layer}", "add", square, [value], size=1 << 18)
+        kernels += [(f"g{layer}", "gemm", 20), (f"a{layer}", "add", 5)]
+    return on_gpu(module.proto, lambda _: kernels)
 
 
 if __name__ == "__main__":
-    write_repeated(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    source, target, size = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(program(size) if source == "program" else repeated(Path(source), size))

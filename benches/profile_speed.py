@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 RIVAL = "xprof-rs's overview"
+INSTRUCTIONS = 100_000
 COMMANDS = {
     "summary": ["summary", "--json"],
     "efficiency": ["efficiency", "--json"],
@@ -150,7 +151,7 @@ def report(results: dict[str, Result], tenth: dict[str, Result], size: int) -> N
         print(f"{name}: {events:.1f} times the events take {seconds:.1f} times as long.")
 
 
-def repeated(source: Path, folder: Path, size: int) -> Path:
+def made(source: Path | str, folder: Path, size: int) -> Path:
     """A child's peak counts its parent's, so another process makes the file."""
     path, maker = folder / "host.xplane.pb", ROOT / "benches" / "profile_inputs.py"
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
@@ -171,10 +172,17 @@ def main() -> None:
     for source in arguments.profiles:
         print(f"\n## {source.name}\n")
         with tempfile.TemporaryDirectory() as scratch:
-            whole = repeated(source, Path(scratch, "whole"), size)
-            tenth = repeated(source, Path(scratch, "tenth"), size // 10)
+            whole = made(source, Path(scratch, "whole"), size)
+            tenth = made(source, Path(scratch, "tenth"), size // 10)
             results = measure(commands, whole, arguments.turns)
             report(results, measure(ours, tenth, arguments.turns), whole.stat().st_size)
+    print(f"\n## A program of {INSTRUCTIONS:,} instructions\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = {name: commands[name] for name in ("summary", "efficiency", "memory")}
+        results = measure(ours, made("program", Path(scratch), INSTRUCTIONS), arguments.turns)
+    for name, (seconds, peak, _) in results.items():
+        share = seconds / results["summary"].seconds
+        print(f"{name}: {seconds:.2f} s, {share:.2f} times `summary`'s, and {peak / 1e6:.0f} MB.")
 
 
 if __name__ == "__main__":

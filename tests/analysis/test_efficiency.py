@@ -118,6 +118,16 @@ def test_a_product_that_is_slow_for_the_chip_is_a_finding(dtype, time, words):
     assert [words in each.text for each in found] == [True] * bool(words)
 
 
+def test_the_float32_share_of_thousands_of_products_is_right():
+    module, kernels = Module(), []
+    for layer in range(2400):
+        dtype, time = ("f32", 500) if layer % 3 else ("bf16", 250)
+        module.gemm(f"g{layer}", dtype, 4096, 2048, 4096)
+        kernels.append((f"g{layer}", "gemm", time + layer % 5))
+    (found,) = analysis.summary(on_gpu(module.proto, lambda _: kernels, steps=2)).findings
+    assert "float32" in found.text and found.share == pytest.approx(0.8, abs=0.005)
+
+
 def test_a_one_hot_is_shown_by_each_answer():
     (found,) = analysis.summary(ONE_HOT).findings
     assert "one-hot `f32[512,20000]`" in found.text and "by index" in found.advice

@@ -140,5 +140,8 @@ class ProfilePrimitives(Protocol):
     def hlo_module(self, proto: bytes) -> HloRow | None:
         """The module in an HloProto. None if it does not parse."""
 
-    def hlo_assignment(self, proto: bytes) -> AssignmentRow | None:
-        """Where the compiler put each value of that module. None if that does not parse."""
+    def hlo_assignment(self, proto: bytes, least_bytes: int) -> AssignmentRow | None:
+        """Where the compiler put each value of that module.
+
+        None if that does not parse, or if no buffer has `least_bytes`.
+        """

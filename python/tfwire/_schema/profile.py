@@ -69,7 +69,8 @@ Window: TypeAlias = tuple[int, int, int]
 # Rows, the first start and last end of all events, and those of the work.
 Extent: TypeAlias = tuple[int, tuple[int, int] | None, tuple[int, int] | None]
 # Name, opcode, op type, op name, file, line, frame, deduplicated name, id, called computations,
-# the target of a custom call, operands, the encoded shape, and the whole encoded instruction.
+# the target of a custom call, operands, the encoded shape, and the encoded instruction without its
+# name, metadata, id and operands.
 _Ids: TypeAlias = tuple[int, ...]
 InstructionRow: TypeAlias = tuple[
     str, str, str, str, str, int, int, str, int, _Ids, str, _Ids, bytes, bytes

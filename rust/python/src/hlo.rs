@@ -33,7 +33,7 @@ fn instruction<'py>(
         text(own.custom_call_target),
         ids(own.operand_ids)?,
         PyBytes::new(py, &own.shape).into_any(),
-        PyBytes::new(py, whole).into_any(),
+        PyBytes::new(py, &hlo::attributes(whole)).into_any(),
     ];
     PyTuple::new(py, fields)
 }
@@ -77,8 +77,13 @@ type AssignmentRow = (
 );
 
 #[pyfunction]
-pub fn hlo_assignment(py: Python<'_>, proto: PyBackedBytes) -> Option<AssignmentRow> {
+pub fn hlo_assignment(
+    py: Python<'_>,
+    proto: PyBackedBytes,
+    least_bytes: i64,
+) -> Option<AssignmentRow> {
     let found = py.detach(|| hlo::assignment(Bytes::from_owner(proto)))?;
+    (least_bytes == 0 || found.buffers.iter().any(|own| own.size >= least_bytes)).then_some(())?;
     let buffers = found.buffers.into_iter();
     let buffers =
         buffers.map(|own| (own.id, own.size, own.origin.instruction_id, own.origin.index));

@@ -41,10 +41,11 @@ def _replay(
 
 def plan(module: str, program: Program, least_bytes: int = 0) -> Plan | None:
     """Of the device's main memory. None if it is not known, or has no buffer of a size."""
-    buffers, allocations, traces = primitives.hlo_assignment(program.proto) or ([], [], [])
-    sizes = {id: max(size, 0) for id, size, _, _ in buffers}
-    if not allocations or max(sizes.values(), default=0) < least_bytes:
+    found = primitives.hlo_assignment(program.proto, least_bytes)
+    buffers, allocations, traces = found or ([], [], [])
+    if not allocations:
         return None
+    sizes = {id: max(size, 0) for id, size, _, _ in buffers}
     held, temporary = list[tuple[int, int, str]](), set[int]()
     for size, space, (is_thread_local, *flags), members in allocations:
         if space or is_thread_local or not members:

@@ -57,7 +57,7 @@ class Costs:
     """Those of one module. A fusion's FLOPs are those of its products, if it has any."""
 
     def __init__(self, program: Program) -> None:
-        self._program = program
+        self._program, self._known = program, dict[tuple[bytes, ...], Cost]()
 
     def _flops(self, own: Instruction) -> int | None:
         """Of anything but a product."""
@@ -176,6 +176,9 @@ class Costs:
     def of(self, own: Instruction) -> Cost:
         """What cannot be worked out is unknown."""
         try:
-            return self._of(own)
+            if own.called or own.is_free:
+                return self._of(own)
+            key = own.attributes, *[each.shape for each in self._program.operands(own)]
+            return self._known.get(key) or self._known.setdefault(key, self._of(own))
         except (*_FAULTS, RecursionError):
             return Cost()

@@ -56,7 +56,8 @@ class Instruction(NamedTuple):
     target: str
     operand_ids: tuple[int, ...]
     shape: bytes
-    encoded: bytes
+    # Its HloInstructionProto, without the fields that differ between like instructions.
+    attributes: bytes
 
     @property
     def result(self) -> Array:
@@ -64,8 +65,7 @@ class Instruction(NamedTuple):
 
     @property
     def fields(self) -> Fields:
-        """All of its HloInstructionProto."""
-        return Fields(self.encoded)
+        return Fields(self.attributes)
 
     @property
     def is_free(self) -> bool:
@@ -106,14 +106,14 @@ class Program:
     def instruction(self, name: str) -> Instruction | None:
         """The instruction of this name."""
         row = self._rows.get(name)
-        return Instruction._make(row) if row else None
+        return _made(row) if row else None
 
     def having(self, opcode: str) -> Iterator[Instruction]:
         """The instructions with one opcode."""
         return (_made(row) for row in self._rows.values() if row[1] == opcode)
 
     def __iter__(self) -> Iterator[Instruction]:
-        return map(Instruction._make, self._rows.values())
+        return map(_made, self._rows.values())
 
     @cached_property
     def _homes(self) -> dict[int, int]:
@@ -199,10 +199,10 @@ class Program:
         rows = self._computations.get(instruction.called[0], [])[::-1]
         if not rows:
             return instruction, instruction
-        heavy = Instruction._make(max(rows, key=lambda row: _WEIGHTS.get(row[1], 0)))
+        heavy = _made(max(rows, key=lambda row: _WEIGHTS.get(row[1], 0)))
         if heavy.op_name and heavy.opcode in _HEAVY:
             return heavy, heavy
-        named = (Instruction._make(row) for row in rows if row[3] and row[1] != "parameter")
+        named = (_made(row) for row in rows if row[3] and row[1] != "parameter")
         return heavy, instruction if instruction.op_name else next(named, instruction)
 
     def is_elementwise(self, instruction: Instruction) -> bool:
@@ -219,6 +219,8 @@ class Program:
         return source, _numbered(self._functions, function) or "", parent
 
     def _user_source(self, frame: int) -> Source | None:
+        if not frame or frame in self._user_sources:
+            return self._user_sources.get(frame)
         passed = []
         while frame and frame not in self._user_sources:
             source, _, parent = self._frame(frame)
@@ -267,7 +269,7 @@ class Program:
         if ids := self._schedule.get(computation):
             by_id = {row[8] & LOW_ID: row for row in rows}
             rows = [by_id[id & LOW_ID] for id in ids if id & LOW_ID in by_id]
-        return map(Instruction._make, rows)
+        return map(_made, rows)
 
     def in_order(self, within: Instruction | None) -> list[Instruction]:
         """The instructions of a call, or of the whole module, as they are scheduled.

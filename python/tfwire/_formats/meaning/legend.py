@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _T = TypeVar("_T")
 _MANY_LABELS = 1 << 18
-_DECIDING = ("kind", "category", "op", "module", "hlo_op", "duplicate", "line")
+_DECIDING = ("kind", "category", "op", "module", "duplicate", "line")
 
 
 class Classes(NamedTuple):
@@ -118,8 +118,17 @@ class Legend:
         def place(sort: Sort) -> int:
             return found.setdefault(sort, len(found))
 
-        places = self.each(ids, _DECIDING, lambda label: place(self._decide(label)))
-        names, categories = (self.columns[field][ids.start :] for field in ("name", "category"))
+        names, categories, instructions = (
+            self.columns[field][ids.start :] for field in ("name", "category", "hlo_op")
+        )
+        # Of an instruction, it matters only whether a label has one.
+        classes = zip(self.classes(ids, _DECIDING).places, instructions, strict=True)
+        keys = [own if instruction else ~own for own, instruction in classes]
+        decided = {
+            key: place(self._decide(self[id]))
+            for key, id in dict(zip(keys, ids, strict=True)).items()
+        }
+        places = list(map(decided.__getitem__, keys))
         input, python, first = self._input, self._python, self.first_node
         for at in [
             at

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from tfwire._patterns import lazily
 from tfwire._sources.patterns import matcher
@@ -117,6 +118,7 @@ def is_call(op: str | None) -> bool:
     return bool(_CALL.fullmatch(op or ""))
 
 
+@lru_cache(1 << 10)
 def is_dense_math(op: str | None) -> bool:
     """Whether an op is a matrix product or a convolution, where a sound model spends its time."""
     return bool(_DENSE_MATH.search(op or ""))

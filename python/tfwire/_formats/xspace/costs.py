@@ -12,7 +12,6 @@ from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._formats.meaning.costs import Cost, Plan
 from tfwire._formats.meaning.naming import is_dense_math
 from tfwire._formats.xspace.labels import INFERRED, Label, stated_count
-from tfwire._formats.xspace.programs import Programs
 from tfwire._formats.xspace.shapes import Line, Shape
 from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema import profile as role
@@ -57,7 +56,7 @@ def _on_tpu(shape: Shape, label: Label, known: Cost) -> Cost:
 class Ops:
     """The compiled ops that ran, each with its variants."""
 
-    def __init__(self, evidence: Evidence, programs: Programs) -> None:
+    def __init__(self, evidence: Evidence) -> None:
         self._evidence, self._costs = evidence, cache(Costs)
         self.variants: dict[Op, list[int]] = defaultdict(list)
         self.times = Counter[Op]()
@@ -65,7 +64,7 @@ class Ops:
             shape = evidence.shapes[variant[0]]
             is_known = not shape.role & role.IN_GRAPH or label.timeline_label == INFERRED
             if label.hlo_op and shape.role & role.WORK and label.kind != "host" and is_known:
-                self.variants[op := (*programs.of(shape), label.hlo_op)].append(at)
+                self.variants[op := (*shape.home, label.hlo_op)].append(at)
                 self.times[op] += variant[5]
         self._modules = list(dict.fromkeys(op[:2] for op in self.variants))
         # Each module's place among those of its name.
@@ -85,15 +84,17 @@ class Ops:
 
     def _shares(self, op: Op, own: Instruction | None) -> dict[str, float]:
         """One kernel stands for each run. Some may be missing, so it is the most complete."""
-        counts = Counter[str]()
+        counts = dict[str, int]()
         for at in self.variants[op]:
-            counts[self._evidence.labels[at].node_name] += self._evidence.variants[at][4]
+            name = self._evidence.labels[at].node_name
+            counts[name] = counts.get(name, 0) + self._evidence.variants[at][4]
         if len(counts) == 1 and (not own or own.opcode != "custom-call"):
             return dict.fromkeys(counts, 1)
         module, program, _ = op
         runs = self._runs(module, program, program.home_of(own)) if program and own else 0
-        least = max(runs, min(counts.values()))
-        name = max(counts, key=lambda name: (counts[name] < _SEVERAL * least, counts[name], name))
+        if len(counts) > 1:
+            least = max(runs, min(counts.values()))
+            name = max(counts, key=lambda n: (counts[n] < _SEVERAL * least, counts[n], n))
         each = round(counts[name] / runs) if 0 < _SEVERAL * runs <= counts[name] else 1
         return {name: 1 if each == 1 else 1 / each}
 
@@ -139,13 +140,16 @@ def _part(amount: int | None, runs: float) -> int | None:
 
 def costed(labels: list[Label], ops: Ops) -> list[Label]:
     """The same labels, with their `flops`, `bytes_accessed` and `cost`."""
-    found, encoded = list(labels), cache(Cost.encoded)
-    for at, cost in (each for op in ops.variants for each in ops.costs(op)):
-        size = _part(cost.bytes, cost.runs)
-        found[at] = found[at]._replace(
-            flops=_part(cost.flops, cost.runs),
+
+    @cache
+    def columns(cost: Cost) -> tuple[int | None, int | None, str]:
+        return _part(cost.flops, cost.runs), _part(cost.bytes, cost.runs), cost.encoded()
+
+    found = list(labels)
+    for op in ops.variants:
+        for at, cost in ops.costs(op):
+            flops, size, text = columns(cost)
             # A collective's size is not what it reads and writes.
-            bytes_accessed=found[at].bytes_accessed if cost.sort == "collective" else size,
-            cost=encoded(cost),
-        )
+            size = found[at].bytes_accessed if cost.sort == "collective" else size
+            found[at] = found[at]._replace(flops=flops, bytes_accessed=size, cost=text)
     return found

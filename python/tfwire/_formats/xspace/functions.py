@@ -40,14 +40,15 @@ def facts(evidence: Evidence, plan: Plan, programs: Programs) -> Iterator[dict[s
     lines, homes = Counter[Source](), dict[Source, Program]()
     for variant, label in zip(evidence.variants, evidence.labels, strict=True):
         shape = evidence.shapes[variant[0]]
-        iterators += variant[4] * (shape.name == _NEW_ITERATOR)
+        if shape.name == _NEW_ITERATOR:
+            iterators += variant[4]
         if label.category == "compile":
             compiled[label.module or ""] += variant[4]
             if shape.text("tf_function_call").startswith("traced"):
                 traced[label.module or ""] += variant[4]
         elif label.module and label.hlo_op and shape.role & role.WORK and label.kind != "host":
             ran[label.module] += 1
-            program = programs.of(shape)[1]
+            program = shape.home[1]
             if program and label.hlo_op in program.repeated:
                 repeated[label.module] += variant[5]
             if program and label.source_file:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from math import prod
 
 from tfwire._formats.hlo.arrays import Array
@@ -15,13 +16,12 @@ from tfwire._formats.meaning.costs import Cost, Limits
 from tfwire._formats.meaning.naming import is_dense_math
 from tfwire._formats.xspace.costs import Op, Ops
 from tfwire._formats.xspace.limits import limits
-from tfwire._formats.xspace.programs import Programs
 from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema.profile import PlaneRow
 
 Fact = dict[str, object]
 _Long = tuple[Op, Program, Instruction]
-_LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS = 3, 8, 64
+_LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS, _COSTED_PRODUCTS = 3, 8, 64, 1000
 # A table has this many times as many rows as columns, and its update takes this share of the work.
 _TALL, _TABLE_SHARE = 16, 0.2
 _FEWEST_POSITIONS = 8
@@ -82,12 +82,15 @@ def _float32(evidence: Evidence, ops: Ops, chip: Limits) -> Iterator[Fact]:
     """Only products that wait for the matrix units would gain by a smaller type."""
     if not 0 < (peak := chip.flops.get("f32", 0)) < (half := chip.flops.get("f16", 0)):
         return
-    times = Counter[str]()
-    for op, variants in ops.variants.items():
-        label = evidence.labels[variants[0]]
-        for _, cost in list(ops.costs(op))[:1] if is_dense_math(label.op) else ():
+    labels = {op: evidence.labels[variants[0]] for op, variants in ops.variants.items()}
+    products = [own for own in ops.times.most_common() if is_dense_math(labels[own[0]].op)]
+    times, stride = Counter[str](), len(products) // _COSTED_PRODUCTS + 1
+    for at in range(0, len(products), stride):
+        # Of very many, each that is costed stands for its neighbours in length.
+        (op, _), *_ = alike = products[at : at + stride]
+        for _, cost in islice(ops.costs(op), 1):
             if cost.dtype == "f32" and (chip.floor(cost) or (0, ""))[1] == "compute":
-                times[label.name or label.node_name] += ops.times[op]
+                times[labels[op].name or labels[op].node_name] += sum(time for _, time in alike)
     for name, _ in times.most_common(1):
         told = {"share": times.total() / evidence.work, "factor": half / peak}
         yield {"function": name, "float32": told}
@@ -184,9 +187,9 @@ def _largest_buffer(module: str, program: Program) -> Iterator[Fact]:
             yield {"function": module, "buffer": first._asdict() | {"peak": found.peak_bytes}}
 
 
-def facts(evidence: Evidence, programs: Programs, planes: Sequence[PlaneRow]) -> Iterator[Fact]:
+def facts(evidence: Evidence, planes: Sequence[PlaneRow]) -> Iterator[Fact]:
     """The chips' limits, how near the longest ops are to them, and what the main module wastes."""
-    chip, ops = limits(planes), Ops(evidence, programs)
+    chip, ops = limits(planes), Ops(evidence)
     if chip:
         yield {"limits": chip._asdict()}
     if evidence.work <= 0:

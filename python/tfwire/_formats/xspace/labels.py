@@ -24,6 +24,7 @@ _CONTROL_FLOW = lazily(r"(?:while|cond|conditional|call)\b")
 _SENDS = lazily(r"(?:send|recv)(?:-done)?\Z")
 _BACKWARD = lazily(r"transpose\(|gradient_tape/|gradients(?:_\d+)?/")
 _SCOPE_CATEGORIES = ("annotation", "runtime", "input", "compile")
+_COUNTS = {"flops", "model_flops", "bytes_accessed", "memcpy_details", "num_occurrences"}
 _NO_OWNER = ("", "(null)", "dummy")
 
 
@@ -63,9 +64,9 @@ def _renamed(name: str | None, op: str | None, right: str) -> tuple[str | None, 
 def _framework_op(shape: Shape) -> tuple[str | None, str | None]:
     """The name and the op in `name:Type`, as a device's event has it."""
     text = (shape.text("tf_op") or shape.text("level 0")).partition("#")[0]
-    name, colon, op_type = text.rpartition(":") if ":" in text else (text, "", "")
     if not text or text.startswith("XlaModule:"):
         return None, None
+    name, colon, op_type = text.rpartition(":") if ":" in text else (text, "", "")
     return _name_and_op(name, op_type) if colon or "(" in text else (text, None)
 
 
@@ -83,7 +84,7 @@ def stated_count(shape: Shape, stat: str) -> int | None:
 
 
 def _stated_source(shape: Shape) -> Source | None:
-    found = _SOURCE.fullmatch(shape.text("source"))
+    found = _SOURCE.fullmatch(shape.text("source")) if "source" in shape.stats else None
     return (found[1], int(found[2])) if found else None
 
 
@@ -95,8 +96,8 @@ def _exchange(opcode: str, op: str | None) -> str | None:
     return "collective" if _SENDS.match(opcode) and not is_for_host else None
 
 
-def _work(shape: Shape, programs: Programs, inferred: Instruction | None = None) -> Label:
-    module, program = programs.of(shape)
+def _work(shape: Shape, inferred: Instruction | None = None) -> Label:
+    module, program = shape.home
     hlo_op = inferred.name if inferred else _instruction_name(shape)
     is_unknown = shape.role & role.IN_GRAPH and not inferred
     instruction = inferred or (program.instruction(hlo_op) if program and not is_unknown else None)
@@ -123,15 +124,18 @@ def _work(shape: Shape, programs: Programs, inferred: Instruction | None = None)
     is_tensorflows = op and op.startswith(("Collective", "Nccl"))
     if is_tensorflows or ops.is_collective(ran) or graphs.COLLECTIVE_KERNEL.match(shape.name):
         category = "collective"
-    size = _SIZE.search(shape.text("memcpy_details"))
-    flops, (file, line) = stated_count(shape, "flops"), source or (None, None)
+    file, line = source or (None, None)
+    facts = shape.name, kind, category or None, name, op or opcode or clue or None, module
+    remark = INFERRED if inferred else ""
+    if shape.stats.keys().isdisjoint(_COUNTS):
+        return Label(*facts, hlo_op or None, file, line, None, None, None, remark)
+    size, flops = _SIZE.search(shape.text("memcpy_details")), stated_count(shape, "flops")
     return Label(
-        *(shape.name, kind, category or None, name, op or opcode or clue or None),
-        *(module, hlo_op or None, file, line),
+        *(*facts, hlo_op or None, file, line),
         stated_count(shape, "model_flops") if flops is None else flops,
         stated_count(shape, "bytes_accessed"),
         int(size[1]) if size else None,
-        INFERRED if inferred else "",
+        remark,
         occurrences=stated_count(shape, "num_occurrences"),
     )
 
@@ -141,7 +145,8 @@ def work_labels(shapes: Sequence[Shape], programs: Programs) -> dict[int, Label]
     found = {}
     for number, shape in enumerate(shapes):
         if shape.kind not in ("host", "other"):
-            label = found[number] = _work(shape, programs)
+            shape.home = programs.of(shape)
+            label = found[number] = _work(shape)
             if shape.kind == "op" and _CONTROL_FLOW.match(label.category or label.hlo_op or ""):
                 shape.role |= role.CONTROL_FLOW
             if shape.kind == "op" and label.category == "collective":
@@ -179,19 +184,17 @@ def _host(shape: Shape, scope: int, call: Shape | None) -> Label:
     )
 
 
-def _inferred(
-    shapes: Sequence[Shape], variants: Sequence[VariantRow], programs: Programs
-) -> dict[int, Instruction]:
+def _inferred(shapes: Sequence[Shape], variants: Sequence[VariantRow]) -> dict[int, Instruction]:
     kernels: dict[Program, list[graphs.Kernel]] = defaultdict(list)
     for index, variant in enumerate(variants):
         shape = shapes[variant[0]]
-        if shape.role & role.IN_GRAPH and (program := programs.of(shape)[1]):
+        if shape.role & role.IN_GRAPH and (program := shape.home[1]):
             graph = shape.text("hlo_op"), shape.integer("cuda_graph_id")
             kernels[program].append(graphs.Kernel(variant[6], index, shape.name, graph))
     elsewhere = defaultdict(set)
     for shape in shapes if kernels else ():
         if shape.line == Line.STREAM and not shape.role & role.IN_GRAPH:
-            elsewhere[programs.of(shape)[1]].add(shape.text("hlo_op"))
+            elsewhere[shape.home[1]].add(shape.text("hlo_op"))
     return {
         index: instruction
         for program, members in kernels.items()
@@ -200,13 +203,10 @@ def _inferred(
 
 
 def labels(
-    shapes: Sequence[Shape],
-    variants: Sequence[VariantRow],
-    programs: Programs,
-    work: dict[int, Label],
+    shapes: Sequence[Shape], variants: Sequence[VariantRow], work: dict[int, Label]
 ) -> list[Label]:
     """A label for each variant. `work` is what `work_labels` gave."""
-    inferred, found = _inferred(shapes, variants, programs), []
+    inferred, found = _inferred(shapes, variants), []
     for index, (number, scope, caller, _, _, _, _, _) in enumerate(variants):
         shape, call = shapes[number], None if caller is None else shapes[caller]
         if shape.role & (role.ALLOCATES | role.FREES):
@@ -217,7 +217,7 @@ def labels(
             op = function_of(call) if call else None
             label = Label(shape.name, shape.kind, None, op, op)
         elif shape.kind != "other":
-            label = _work(shape, programs, inferred[index]) if index in inferred else work[number]
+            label = _work(shape, inferred[index]) if index in inferred else work[number]
         else:
             module = split_id(shape.name)[0] if shape.line == Line.MODULES else None
             label = Label(shape.name, shape.kind, shape.category, module=module)

@@ -63,7 +63,7 @@ class Model(NamedTuple):
         if has_costs or "plans" in wanted:
             from tfwire._formats.xspace.costs import Ops, costed
 
-            ops = Ops(self.evidence, self.programs)
+            ops = Ops(self.evidence)
             labels = costed(labels, ops) if has_costs else labels
             steps["plans"] = [encoded_plans(ops.plans()) if "plans" in wanted else None, *rest]
         if "hlo" in wanted and (protos := list(self.programs.protos())):
@@ -167,7 +167,7 @@ def _linked(
         modules = launches.tpu_runs(profile, shapes, [names[plane] for plane in plane_of])
     chips = [firsts.setdefault(naming.chip(name), at) for at, name in enumerate(names)]
     variants, calls, corrections = profile.link([own.role for own in shapes], chips, runs, modules)
-    found = labels(shapes, variants, programs, work)
+    found = labels(shapes, variants, work)
     total = sum(
         variant[5]
         for variant, label in zip(variants, found, strict=True)
@@ -212,14 +212,14 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
         for variant, label in zip(evidence.variants, evidence.labels, strict=True)
     ]
 
-    lacks, remarks = notes.lacks(evidence, plan, programs)
+    lacks, remarks = notes.lacks(evidence, plan)
     told = [*told, *notes.clocks(corrections, planes), *lacks]
     if setting.untraced:
         told.insert(0, notes.untraced(setting.untraced, contents.warnings))
     table = _steps_table(block, plan, extents, origin)
     records = len(table["record"])
     said = [*(note._asdict() for note in told), *functions.facts(evidence, plan, programs)]
-    said += hardware.facts(evidence, programs, planes)
+    said += hardware.facts(evidence, planes)
     table["notes"] = [json.dumps(said) if said else None] * records
     table["calls"] = by_step(evidence.calls, plan.windows, plan.count)[:records]
 

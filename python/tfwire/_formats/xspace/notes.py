@@ -8,7 +8,6 @@ from itertools import groupby
 
 from tfwire._display import duration
 from tfwire._formats.xspace.labels import INFERRED
-from tfwire._formats.xspace.programs import Programs
 from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
@@ -104,7 +103,7 @@ def clocks(corrections: Sequence[Correction], planes: Sequence[PlaneRow]) -> Ite
     yield Note("clock", f"The clock of {which} {error}.")
 
 
-def _work(evidence: Evidence, programs: Programs) -> tuple[int, int, int, int]:
+def _work(evidence: Evidence) -> tuple[int, int, int, int]:
     """The time in CUDA graphs, of that with no instruction, with no HLO, and with no start."""
     in_graphs = unknown = unnamed = counted = 0
     for variant, label in zip(evidence.variants, evidence.labels, strict=True):
@@ -114,7 +113,7 @@ def _work(evidence: Evidence, programs: Programs) -> tuple[int, int, int, int]:
             if shape.role & role.IN_GRAPH:
                 in_graphs += time
                 unknown += time * (label.timeline_label != INFERRED)
-            if label.hlo_op and not (label.name or label.category) and not programs.of(shape)[1]:
+            if label.hlo_op and not (label.name or label.category) and not shape.home[1]:
                 unnamed += time
     return in_graphs, unknown, unnamed, counted
 
@@ -139,9 +138,9 @@ def _overheads(evidence: Evidence, plan: Plan) -> Iterator[Note]:
         yield Note("overhead", text, ("python",))
 
 
-def lacks(evidence: Evidence, plan: Plan, programs: Programs) -> tuple[list[Note], list[str]]:
+def lacks(evidence: Evidence, plan: Plan) -> tuple[list[Note], list[str]]:
     """The notes that need no more than the events, and what only `info` tells."""
-    in_graphs, unknown, unnamed, counted = _work(evidence, programs)
+    in_graphs, unknown, unnamed, counted = _work(evidence)
 
     def part(time: int) -> str:
         return f"{_time(time)} ({time / evidence.work:.0%} of the work)"

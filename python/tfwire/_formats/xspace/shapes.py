@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import starmap
 
+from tfwire._formats.hlo.program import Program
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import ShapeRow, Stats
@@ -93,7 +94,7 @@ class Shape:
     """Events with one name and equal descriptive stats, and what they are."""
 
     __slots__ = (
-        *("category", "display_name", "is_on_host", "kind", "line", "name"),
+        *("category", "display_name", "home", "is_on_host", "kind", "line", "name"),
         *("op_type", "role", "stats"),
     )
 
@@ -107,6 +108,8 @@ class Shape:
         self.kind = "host"
         # None on the host leaves it to the event's scope.
         self.category: str | None = None
+        # For work, its module's name and HLO.
+        self.home: tuple[str | None, Program | None] = None, None
         # A TensorFlow op is `name:Type`. This is empty for any other name.
         node, _, after = name.partition(":")
         is_op = after and _is_op_type(after) and " " not in node and node.isprintable()

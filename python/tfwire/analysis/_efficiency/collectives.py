@@ -96,8 +96,9 @@ def collectives(model: Model) -> list[Collective]:
     """The one that took the most time comes first."""
     legend, steps, keys = model.legend, model.steps, array("i", [-1]) * len(model.legend)
     known: dict[int, tuple[tuple[object, ...], Cost]] = {}
-    for label in (legend[id] for id in model.totals.label if legend.sorts[id].kind in (OP, KERNEL)):
-        if label.category == "collective" and (cost := label.cost or Cost()).runs:
+    categories, wanted = legend.columns["category"], model.names.find("collective") or None
+    for label in (legend[id] for id in model.totals.label if categories[id] == wanted):
+        if label.kind in (OP, KERNEL) and (cost := label.cost or Cost()).runs:
             keys[label.id] = label.id
             known[label.id] = (label.module, label.hlo_op or label.name, cost.bytes), cost
     by_source = defaultdict[int, dict[int, int]](dict)

@@ -52,14 +52,21 @@ def _summed(own: list[Work], amount: Callable[[Cost], int | None]) -> int | None
 class Group:
     """An op, or some that a user asked to see together."""
 
-    def __init__(self, name: str | None, own: list[Work], limits: Limits) -> None:
-        self._name, self._own, self.time = name, own, sum(each.time for each in own)
-        floors = [(limits.floor(each.cost), each.runs) for each in own if each.cost[:2] != (0, 0)]
+    def __init__(
+        self,
+        name: str | None,
+        own: list[Work],
+        floor_of: Callable[[Cost], tuple[float, str] | None],
+    ) -> None:
+        self._name, self._own, self.time = name, own, sum([each.time for each in own])
         # The least time, by what bounds it.
-        self._floors = defaultdict[Any, float](float)
-        if self.time > 0 and all(floor for floor, _ in floors):
-            for (time, bound), runs in ((floor, runs) for floor, runs in floors if floor):
-                self._floors[bound] += runs * time
+        self._floors: dict[Any, float] = {}
+        for _, cost, runs, _ in own if self.time > 0 else ():
+            if floor := floor_of(cost):
+                self._floors[floor[1]] = self._floors.get(floor[1], 0) + runs * floor[0]
+            elif cost[:2] != (0, 0):
+                self._floors = {}
+                break
         self._floor = sum(self._floors.values())
         self.gain = max(self.time - self._floor, 0)
 
@@ -109,5 +116,6 @@ def ranked(
             name_of(label) if name_of else (label.module, label.hlo_op or label.name, work.cost[:6])
         )
         members[key].append(work)
-    groups = [Group(key if name_of else None, own, limits) for key, own in members.items()]
+    floor_of = cache(limits.floor)
+    groups = (Group(key if name_of else None, own, floor_of) for key, own in members.items())
     return [each.entry() for each in heapq.nsmallest(top, groups, Group.order)]

@@ -31,7 +31,10 @@ fn check_tables(outline: &Outline, rows: &Rows, events: usize) {
 fn program(proto: &Bytes) {
     hlo::assignment(proto.clone());
     for computation in hlo::module(proto.clone()).into_iter().flat_map(|own| own.computations) {
-        computation.instructions.iter().for_each(|own| _ = hlo::instruction(own));
+        computation
+            .instructions
+            .iter()
+            .for_each(|own| _ = (hlo::instruction(own), hlo::attributes(own)));
     }
 }
 

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from tfwire._schema.fields import Fields
 from tfwire._schema.profile import AssignmentRow, HloRow, InstructionRow
-from tfwire._schema.wire import WireError
+from tfwire._schema.wire import WireError, fields
+
+
+def _attributes(whole: bytes) -> bytes:
+    kept, at = [], 0
+    for tag, _, end in fields(whole, 0, len(whole)):
+        kept += [whole[at:end]] * (tag >> 3 not in (1, 7, 35, 36))
+        at = end
+    return b"".join(kept)
 
 
 def _instruction(whole: bytes) -> InstructionRow:
@@ -12,7 +20,8 @@ def _instruction(whole: bytes) -> InstructionRow:
     return (
         *(own.text(1), own.text(2), about.text(1), about.text(2), about.text(3)),
         *(about.integer(4, 32), about.integer(15, 32), about.text(12), own.integer(35)),
-        *(tuple(own.integers(38)), own.text(28), tuple(own.integers(36)), own.blob(3), whole),
+        *(tuple(own.integers(38)), own.text(28), tuple(own.integers(36)), own.blob(3)),
+        _attributes(whole),
     )
 
 
@@ -35,13 +44,15 @@ def hlo_module(proto: bytes) -> HloRow | None:
         return None
 
 
-def hlo_assignment(proto: bytes) -> AssignmentRow | None:
+def hlo_assignment(proto: bytes, least_bytes: int) -> AssignmentRow | None:
     try:
         found = Fields(proto, is_strict=True).child(3)
         buffers = [
             (own.integer(1), own.integer(2), own.child(3).integer(4), own.child(3).integers(3))
             for own in found.each(1)
         ]
+        if least_bytes and not any(size >= least_bytes for _, size, _, _ in buffers):
+            return None
         allocations = [
             (
                 *(own.integer(2), own.integer(8)),

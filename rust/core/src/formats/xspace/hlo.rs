@@ -4,6 +4,7 @@
 //! of which few are distinct, and the fields of single opcodes are left encoded for the caller.
 #![allow(missing_docs)]
 
+use crate::message::wire::Span;
 use prost::Message;
 use prost::bytes::Bytes;
 
@@ -15,6 +16,18 @@ pub fn module(proto: Bytes) -> Option<Module> {
 /// One of a computation's. They are many, so the caller takes them one at a time.
 pub fn instruction(encoded: &Bytes) -> Option<Instruction> {
     Instruction::decode(encoded.clone()).ok()
+}
+
+/// An instruction without its name, origin and id, and those of its operands. Like ones are then
+/// equal.
+pub fn attributes(encoded: &[u8]) -> Vec<u8> {
+    let (whole, mut kept) = (Span::new(encoded), Vec::new());
+    for field in whole.fields(0).map_while(Result::ok) {
+        if !matches!(field.number, 1 | 7 | 35 | 36) {
+            kept.extend_from_slice(whole.part(field.tag_at, field.payload.end).bytes());
+        }
+    }
+    kept
 }
 
 /// Where the compiler put each value of that module. `None` if that does not parse.
