@@ -65,6 +65,16 @@ def test_eager_ops_with_no_frames_are_known_by_what_they_write():
     assert "among them `WriteSummary`" in found.text and "less often" in found.advice
 
 
+def test_a_few_brief_eager_ops_are_the_clue_to_a_long_gap():
+    def fill(run):
+        run.layers(700, 300)
+        for at in range(8):
+            run.host("EagerExecute", 10 + at * 80, 1, eager_op="ReadVariableOp")
+
+    (found,) = analysis.summary(Gpus(fill).made.data).findings
+    assert (found.kind, found.name) == ("host", "ReadVariableOp") and "saved" in found.text
+
+
 @pytest.mark.parametrize("name", [BACKWARD, "dense{}/dot_general"])
 def test_a_function_between_steps_is_an_evaluation_only_beside_training(name):
     def fill(run):

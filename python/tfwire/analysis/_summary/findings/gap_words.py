@@ -27,7 +27,7 @@ from tfwire.analysis._summary.findings.wording import (
     quoted,
 )
 
-_LISTED_STEPS, _FEWEST_ITERATORS = 3, 3
+_LISTED_STEPS, _FEWEST_ITERATORS, _SEVERAL = 3, 3, 6
 # A recorded call is a clue to some unnamed time from this share of it.
 _CLUE = 0.03
 _NAME = attrgetter("name")
@@ -178,7 +178,7 @@ class GapWords:
                 where += ", waiting for another thread or process"
         elif found:
             name, detail, where = *found[:2], f"is spent in the lines of {found.words} itself"
-        elif op := self._eager_op(cost):
+        elif op := self._eager_op(profile):
             name, detail = op, None
             where = f"is spent on the host, around eager ops like {quoted(op)}"
             if op.startswith(("VarHandle", "ReadVariable")):
@@ -204,12 +204,20 @@ class GapWords:
         kind: FindingKind = "input" if cause.sort == "loader" else "host"
         return Draft(kind, name, cost, where, advice, detail)
 
-    def _eager_op(self, cost: float) -> str | None:
+    def _eager_op(self, profile: Profile) -> str | None:
         """The costliest of those that are launched amid some unnamed time, if they are many."""
-        costs = self._account.costs
-        amid = (own for own in costs if own.is_after or Legend.is_eager_op(own.name))
-        launches = Profile({own: costs[own] for own in amid if own.why == "launch"})
-        return launches.main(_NAME, 0) if launches.cost >= NAMED * cost else None
+        account, ledger = self._account, self._account.ledger
+        amid = (own for own in account.costs if own.is_after or Legend.is_eager_op(own.name))
+        launches = {own: account.costs[own] for own in amid if own.why == "launch"}
+        if Profile(launches).cost < NAMED * profile.cost:
+            # With no frames, ops on variables in the same steps are a clue, however brief.
+            launches = {own: launches[own] for own in launches if "Variable" in (own.name or "")}
+            times, calls = account.by_step(profile.costs), picked(ledger.calls, account.at)
+            steps = zip(times, account.by_step(launches), calls, strict=True)
+            amid_them = sum(time for time, own, count in steps if own and count >= _SEVERAL)
+            if ledger.judge.code.is_traced or amid_them * 2 < sum(times):
+                return None
+        return Profile(launches).main(_NAME, 0)
 
     def _recorded_call(self, cost: float) -> str | None:
         """With no frames, the framework's costliest call is the one clue to the code around it."""
