@@ -2,6 +2,8 @@
 # installed from this tree. It does nothing that is already done.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.venv
+stamp=$venv/has-tfwire
 
 # Whether there is a Rust that can build the native back end.
 has_rust() {
@@ -45,19 +47,26 @@ build() {
     { cat "$log" >&2 && false; }
 }
 
-set_up() {
-  local venv=$root/.venv building=
+activate() {
   unset PYTHONDONTWRITEBYTECODE
   if [ ! -x "$venv/bin/python" ]; then
-    echo "Setting up $venv. The first time, that takes a minute or two on two cores." >&2
+    echo "Setting up $venv." >&2
     "${PYTHON:-python3}" -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tfwire needs Python 3.11 or later: set PYTHON to one")'
     "${PYTHON:-python3}" -m venv "$venv"
   fi
   source "$venv/bin/activate"
+}
+
+set_up() {
+  local building=
+  activate
   install build
-  local stamp=$venv/has-tfwire
   if [ ! -e "$stamp" ] || [ -n "$(find "$root"/{rust/core,rust/python,Cargo.*,pyproject.toml} -type f -newer "$stamp")" ]; then
-    has_rust || echo "There is no recent Rust, so only the slower pure back end is set up." >&2
+    if has_rust; then
+      echo "Building the Rust core. The first time, that takes about a minute and a half on two cores." >&2
+    else
+      echo "There is no recent Rust, so only the slower pure back end is set up." >&2
+    fi
     # The compiler and the downloads run side by side.
     { build && touch "$stamp"; } &
     building=$!
