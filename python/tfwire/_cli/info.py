@@ -8,13 +8,12 @@ from typing import Any
 from tfwire import _display
 from tfwire._cli import arguments as shared
 from tfwire._cli.output import print_json, print_table, say
-from tfwire._containers.pieces import Reporter
+from tfwire._containers.pieces import Reporter, refuse_total_loss
 from tfwire._containers.strangers import HOW_TO_RECORD
 from tfwire._engine.inventory import (
     Inventory,
     ProfileFacts,
     dataset_inventory,
-    refuse_total_loss,
     take_inventory,
 )
 from tfwire._engine.progress import progress_bar

@@ -9,7 +9,7 @@ from tfwire import _display
 from tfwire._cli import arguments as shared
 from tfwire._cli import dataset
 from tfwire._cli.output import print_json, say
-from tfwire._engine.inventory import refuse_total_loss
+from tfwire._containers.pieces import refuse_total_loss
 from tfwire._sources.urls import without_secrets
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from tfwire import _display
 from tfwire._cli import arguments as shared
 from tfwire._containers.options import FORMATS, Format, Options
-from tfwire._containers.pieces import Reporter, warn
-from tfwire._engine.inventory import no_rows, refuse_total_loss
+from tfwire._containers.pieces import Reporter, refuse_total_loss, warn
+from tfwire._engine.inventory import no_rows
 from tfwire._engine.overwriting import without_an_earlier_copy
 from tfwire._engine.progress import progress_bar
 from tfwire._engine.read import steps_of

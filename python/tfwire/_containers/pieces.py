@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 
-from tfwire._errors import DataLossWarning, DecodeError
+from tfwire._errors import DataLossWarning, DecodeError, Error
 from tfwire._structs import NamedTuple
 
 
@@ -66,6 +66,12 @@ Piece = Block | Loss
 def warn(warning: Warning) -> None:
     """Warns each time. Python's default would hide a repeat, and remember every text."""
     warnings.warn_explicit(warning, type(warning), "tfwire", 0, module="tfwire")
+
+
+def refuse_total_loss(has_damage: bool, steps: int) -> None:
+    """A command that skips damage still fails if that leaves it nothing."""
+    if has_damage and not steps:
+        raise Error("nothing survived the damage")
 
 
 class Reporter:

@@ -164,12 +164,6 @@ def no_rows(sources: list[Source], options: Options) -> Error:
     return Error("\n".join(["no timings were found.", *notes]))
 
 
-def refuse_total_loss(has_damage: bool, steps: int) -> None:
-    """A command that skips damage still fails if that leaves it nothing."""
-    if has_damage and not steps:
-        raise Error("nothing survived the damage")
-
-
 def dataset_inventory(dataset: Dataset, reporter: Reporter) -> Inventory:
     """What `tfwire info` says of a dataset, all of whose tables it checks."""
     from tfwire._dataset.check import survey

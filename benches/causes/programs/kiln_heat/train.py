@@ -1,5 +1,6 @@
 """Predict a kiln's core temperature from its sensors."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import bench
@@ -22,7 +23,7 @@ optimizer = optax.scale_by_adam()
 def init_params(sizes: list[int]) -> Params:
     return [
         {"w": jnp.asarray(rng.normal(size=(m, n)) / m**0.5), "b": jnp.asarray(np.zeros(n))}
-        for m, n in zip(sizes, sizes[1:])
+        for m, n in pairwise(sizes)
     ]
 
 

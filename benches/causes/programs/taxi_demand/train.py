@@ -1,5 +1,6 @@
 """Forecast taxi pick-ups for each city zone."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import bench
@@ -16,9 +17,7 @@ rng = np.random.default_rng(0)
 class Forecaster(tf.Module):
     def __init__(self, width: int) -> None:
         sizes = [LAGS, width, width, width, ZONES]
-        self.kernels = [
-            tf.Variable(tf.random.normal((m, n)) / m**0.5) for m, n in zip(sizes, sizes[1:])
-        ]
+        self.kernels = [tf.Variable(tf.random.normal((m, n)) / m**0.5) for m, n in pairwise(sizes)]
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         for kernel in self.kernels[:-1]:
@@ -38,7 +37,7 @@ def train_step(model: Forecaster, x: tf.Tensor, y: tf.Tensor, rate: float | tf.T
         loss = (
             tf.reduce_mean(tf.map_fn(trip_loss, error)) if variant == "robust" else trip_loss(error)
         )
-    for kernel, grad in zip(model.kernels, tape.gradient(loss, model.kernels)):
+    for kernel, grad in zip(model.kernels, tape.gradient(loss, model.kernels), strict=True):
         kernel.assign_sub(rate * grad)
     return loss
 

@@ -1,6 +1,5 @@
 //! The distinct values of a column in one row group, and each row's index among them.
 
-use super::encodings::long_run;
 use arrow_array::StringArray;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -9,6 +8,10 @@ use std::hash::BuildHasher;
 use std::ops::Range;
 
 const MOST_NUMBERS: usize = 1 << 14;
+const BLOCK: usize = 64;
+const RECENT_BITS: u32 = 12;
+/// 2^64 over the golden ratio.
+const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 #[derive(Default)]
 pub struct Dictionary {
@@ -72,24 +75,32 @@ impl Dictionary {
 
     /// Takes all of a column's integers, unless too many are distinct for that to pay.
     pub fn of_numbers(&mut self, numbers: &[i64]) -> bool {
-        let (mut known, mut rest) = (HashMap::default(), numbers);
-        self.indices.reserve(numbers.len());
-        while let Some(&number) = rest.first() {
-            let next = known.len() as u32;
-            let index = *known.entry(number).or_insert_with(|| {
-                self.page.extend_from_slice(&number.to_le_bytes());
-                next
-            });
-            // Short runs would only make branches that are hard to predict.
-            match long_run(rest) {
-                Some(run) => {
-                    self.indices.extend(std::iter::repeat_n(index, run));
-                    rest = &rest[run..];
+        let Some(&first) = numbers.first() else { return true };
+        self.page.extend_from_slice(&first.to_le_bytes());
+        let mut known = HashMap::from_iter([(first, 0)]);
+        // Most columns have few values, which are found here without a probe.
+        let mut recent = [(first, 0); 1 << RECENT_BITS];
+        self.indices.resize(numbers.len(), 0);
+        for (block, indices) in numbers.chunks(BLOCK).zip(self.indices.chunks_mut(BLOCK)) {
+            let is_even = block.iter().fold(true, |all, number| all & (*number == block[0]));
+            for (&number, index) in
+                block[..if is_even { 1 } else { block.len() }].iter().zip(&mut *indices)
+            {
+                let slot = (number as u64).wrapping_mul(SCATTER) >> (u64::BITS - RECENT_BITS);
+                let slot = &mut recent[slot as usize];
+                if slot.0 != number {
+                    let next = known.len() as u32;
+                    let index = *known.entry(number).or_insert_with(|| {
+                        self.page.extend_from_slice(&number.to_le_bytes());
+                        next
+                    });
+                    *slot = (number, index);
                 }
-                None => {
-                    self.indices.push(index);
-                    rest = &rest[1..];
-                }
+                *index = slot.1;
+            }
+            if is_even {
+                let index = indices[0];
+                indices.fill(index);
             }
             if known.len() > MOST_NUMBERS {
                 return false;

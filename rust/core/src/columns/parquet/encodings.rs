@@ -11,12 +11,12 @@ fn bits_of(value: u64) -> u32 {
 
 /// How many values at the front are equal, unless those are few.
 #[inline(always)]
-pub fn long_run<T: Copy + Eq>(values: &[T]) -> Option<usize> {
+fn long_run(values: &[u32]) -> Option<usize> {
     let (blocks, _) = values.as_chunks::<SHORTEST_RUN>();
     let &[first, .., last] = blocks.first()?;
     (first == last).then_some(())?;
     let is_even =
-        |block: &&[T; SHORTEST_RUN]| block.iter().fold(true, |all, v| all & (*v == first));
+        |block: &&[u32; SHORTEST_RUN]| block.iter().fold(true, |all, v| all & (*v == first));
     let whole =
         Some(SHORTEST_RUN * blocks.iter().take_while(is_even).count()).filter(|n| *n > 0)?;
     Some(whole + values[whole..].iter().take_while(|value| **value == first).count())
