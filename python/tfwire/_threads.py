@@ -9,9 +9,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import chain
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
 
 from tfwire._errors import Error
 
@@ -19,6 +21,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # Past this much waiting input, no more is read ahead than the threads need.
 _AHEAD_BYTES = 32 << 20
+# A thread ends after so long with no work, so that a stream left open cannot keep Python alive.
+_IDLE_SECONDS = 0.05
 
 
 def cores() -> int:
@@ -27,29 +31,50 @@ def cores() -> int:
     return count or 1
 
 
-@contextmanager
-def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[list[_Result]]:
-    """Runs a job beside a block or, with one thread, after it. The list then has its result."""
-    results: list[_Result] = []
-    errors: list[BaseException] = []
+class Later(Generic[_Result]):
+    """A result that another thread gives. `concurrent.futures` takes 6 ms to import."""
 
-    def run() -> None:
+    def __init__(self) -> None:
+        self.is_done, self._lock = False, threading.Lock()
+        self._lock.acquire()
+        self._error: BaseException | None = None
+
+    def set(self, value: _Result) -> None:
+        self._value, self.is_done = value, True
+        self._lock.release()
+
+    def settle(self, job: Callable[..., _Result], *arguments: object) -> None:
+        """With what a job gives or raises."""
         try:
-            results.append(job())
+            value = job(*arguments)
         except BaseException as error:
-            errors.append(error)
+            self._error, self.is_done = error, True
+            self._lock.release()
+        else:
+            self.set(value)
 
+    def result(self) -> _Result:
+        """Waits for it."""
+        with self._lock:
+            if self._error:
+                raise self._error
+            return self._value
+
+
+@contextmanager
+def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[Later[_Result]]:
+    """Runs a job beside a block or, with one thread, after it."""
+    later = Later[_Result]()
     if threads > 1:
-        (thread := threading.Thread(target=run)).start()
+        (thread := threading.Thread(target=later.settle, args=[job])).start()
     try:
-        yield results
+        yield later
     finally:
         if threads > 1:
             thread.join()
-    if errors:
-        raise errors[0]
-    if not results:
-        results.append(job())
+    if threads <= 1:
+        later.set(job())
+    later.result()
 
 
 def side_by_side(first: Callable[[], _Result], *others: Callable[[], _Result]) -> list[_Result]:
@@ -57,7 +82,7 @@ def side_by_side(first: Callable[[], _Result], *others: Callable[[], _Result]) -
     with ExitStack() as stack:
         found = [stack.enter_context(meanwhile(job)) for job in others]
         own = first()
-    return [own, *chain(*found)]
+    return [own, *(each.result() for each in found)]
 
 
 def both(
@@ -66,7 +91,12 @@ def both(
     """Side by side, if there may be two threads."""
     with meanwhile(second, threads) as other:
         one = first()
-    return one, other[0]
+    return one, other.result()
+
+
+def _refuse_a_fork(process: int) -> None:
+    if os.getpid() != process:
+        raise Error("this stream was begun before a fork: begin it again in this process")
 
 
 def in_order(
@@ -76,23 +106,33 @@ def in_order(
     size_of: Callable[[_Item], int] = lambda item: 0,
     ahead: int = 2,
 ) -> Generator[_Result, None, None]:
-    """As `map`, on a pool that begins each item in order, up to `ahead` more than it has threads.
+    """As `map`, but items are begun in order on some threads, up to `ahead` more than there are.
 
-    An error of `items` is raised after the results that came before it.
+    The caller's thread is one of them, and works whenever the next result is not ready. A pool
+    would wake it for each result. So `items` must never wait for work that may not have begun. Its
+    error is raised after the results before it.
     """
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    pool, process = ThreadPoolExecutor(threads, "tfwire"), os.getpid()
-    pending: deque[tuple[Future[_Result], int]] = deque()
+    process, helpers = os.getpid(), list[threading.Thread]()
+    tasks = SimpleQueue[Callable[[], None] | None]()
+    pending: deque[tuple[Later[_Result], int]] = deque()
     waiting_bytes, failure, rest = 0, None, chain(items)
+
+    def serve() -> None:
+        with suppress(Empty):
+            while task := tasks.get(timeout=_IDLE_SECONDS):
+                task()
+                del task
 
     def results(most: int, fewest: int) -> Generator[_Result, None, None]:
         nonlocal waiting_bytes
         while len(pending) > (fewest if waiting_bytes > _AHEAD_BYTES else most):
+            with suppress(Empty):
+                while not pending[0][0].is_done and (task := tasks.get_nowait()):
+                    task()
+                    del task
             waiting_bytes -= pending[0][1]
             yield pending.popleft()[0].result()
-            if os.getpid() != process:
-                raise Error("this stream was begun before a fork: begin it again in this process")
+            _refuse_a_fork(process)
 
     try:
         while True:
@@ -101,14 +141,39 @@ def in_order(
             except Exception as error:
                 failure = None if isinstance(error, StopIteration) else error
                 break
-            pending.append((pool.submit(work, item), size_of(item)))
+            pending.append((Later(), size_of(item)))
+            tasks.put(partial(pending[-1][0].settle, work, item))
             waiting_bytes += pending[-1][1]
             del item
+            helpers = [each for each in helpers if each.is_alive()]
+            if len(helpers) < min(threads - 1, len(pending)):
+                helpers.append(threading.Thread(target=serve, name="tfwire"))
+                helpers[-1].start()
             yield from results(threads - 1 + ahead, threads - 1)
         yield from results(0, 0)
     finally:
-        # No wait: a consumer may drop the stream on any thread. A child has none of the threads.
-        if os.getpid() == process:
-            pool.shutdown(wait=False, cancel_futures=True)
+        # No wait: a consumer may drop the stream on any thread.
+        with suppress(Empty):
+            while True:
+                tasks.get_nowait()
+        for _ in helpers:
+            tasks.put(None)
     if failure:
         raise failure
+
+
+def prefetched(chunks: Iterator[bytes], ahead: int) -> Iterator[bytes]:
+    """The same, up to an empty one. A thread of its own makes them, and keeps some ahead."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool, process = ThreadPoolExecutor(1, "tfwire"), os.getpid()
+    pending = deque(pool.submit(next, chunks, b"") for _ in range(ahead + 1))
+    try:
+        while chunk := pending.popleft().result():
+            pending.append(pool.submit(next, chunks, b""))
+            yield chunk
+            _refuse_a_fork(process)
+    finally:
+        # A child has none of the threads.
+        if os.getpid() == process:
+            pool.shutdown(wait=False, cancel_futures=True)

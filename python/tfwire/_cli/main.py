@@ -59,7 +59,7 @@ def _parser(command: str | None = None) -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     modules = [name for name, own in _MODULES.items() if command in own]
-    for module in modules or _MODULES:
+    for module in modules or (() if command == "--version" else _MODULES):
         only = [command] * (modules == ["answers"])
         import_module(f"tfwire._cli.{module}").register(commands, *only)
     return parser

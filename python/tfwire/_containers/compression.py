@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any
 
 from tfwire._backend import primitives
 from tfwire._errors import ChecksumError, DecodeError, TruncatedError
 from tfwire._patterns import lazily
 from tfwire._sources.window import Window
-from tfwire._threads import in_order
+from tfwire._threads import prefetched
 
 _MAGICS = {
     "gzip": lazily(rb"\x1f\x8b\x08"),
@@ -89,7 +89,7 @@ class Decompressor:
         if not self.works_ahead:
             return self._read(size)
         self._ahead = self._ahead or self._read_ahead()
-        if not (data := next(self._ahead)):
+        if not (data := next(self._ahead, b"")):
             self._ahead = None
         return data
 
@@ -97,13 +97,13 @@ class Decompressor:
         """The thread touches nothing after its first b"", so that `resume` may."""
         chunks = iter(lambda: self._read(_AHEAD_BYTES), b"")
 
-        def gather(_: None) -> bytes:
+        def gather() -> bytes:
             # zstd gives a block at a time.
             return b"".join(
                 islice(chunks, _AHEAD_BYTES // _ZSTD_OUTPUT_BYTES if self._codec == "zstd" else 1)
             )
 
-        return in_order(gather, repeat(None), 1, ahead=3)
+        return prefetched(iter(gather, b""), ahead=2)
 
     def _read(self, size: int) -> bytes:
         while self._error is None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Piece
@@ -19,6 +19,7 @@ from tfwire._containers.records import TfRecordCutter
 from tfwire._schema.records import FOOTER_BYTES, HEADER_BYTES
 from tfwire._sources.window import FileWindow
 from tfwire._structs import NamedTuple
+from tfwire._threads import Later
 
 # A range's bytes are still in the cache when its columns are filled.
 EXTENT_BYTES = 1 << 20
@@ -40,14 +41,26 @@ class Extent:
     """A range of a file. `load` must be called on extents in their order, on any threads."""
 
     def __init__(
-        self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Future[_Reached]
+        self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Later[_Reached]
     ) -> None:
         self._cutter, self._window, self._before = cutter, window, before
         self._offset, self.size = span.start, len(span)
-        self.reached: Future[_Reached] = Future()
+        self.reached, self._blocks = Later[_Reached](), Later[list[Block]]()
+        self._claim = threading.Lock()
+
+    def begin(self) -> None:
+        """Reads it, unless another thread has begun to."""
+        if self._claim.acquire(blocking=False):
+            self._blocks.settle(self._read)
 
     def load(self) -> list[Block]:
-        """The records, if they and all before them are good."""
+        """The records, if they and all before them are good. They are given once."""
+        self.begin()
+        blocks = self._blocks.result()
+        del self._blocks
+        return blocks
+
+    def _read(self) -> list[Block]:
         data, count = b"", 0
         try:
             data = os.pread(self._window.file.fileno(), self.size, self._offset)
@@ -63,7 +76,7 @@ class Extent:
             try:
                 blocks = list(self._cutter.sifted([block] * is_sound))
             finally:
-                self.reached.set_result(after if is_sound else before._replace(is_sound=False))
+                self.reached.set(after if is_sound else before._replace(is_sound=False))
         return blocks
 
 
@@ -101,17 +114,19 @@ def _extents(cutter: TfRecordCutter, window: FileWindow) -> Iterator[Extent]:
     """Leaves the cutter after the last range that was sound."""
     descriptor, start = window.file.fileno(), window.offset
     file_size = os.fstat(descriptor).st_size
-    reached = checked = Future[_Reached]()
-    reached.set_result(_Reached(start, cutter.record))
-    unchecked: list[Future[_Reached]] = []
+    reached = checked = Later[_Reached]()
+    reached.set(_Reached(start, cutter.record))
+    unchecked: list[Extent] = []
     while checked.result().is_sound and (end := _end(descriptor, start, file_size)) > start:
         extent = Extent(cutter, window, range(start, end), reached)
         start, reached = end, extent.reached
         window.rewind(end)
         yield extent
-        unchecked.append(reached)
-        while unchecked and unchecked[0].done():
-            checked = unchecked.pop(0)
+        unchecked.append(extent)
+        while unchecked and unchecked[0].reached.is_done:
+            checked = unchecked.pop(0).reached
+    for extent in unchecked:
+        extent.begin()
     offset, cutter.record, _ = reached.result()
     if offset != window.offset:
         window.rewind(offset)

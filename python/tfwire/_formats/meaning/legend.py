@@ -97,10 +97,10 @@ class Legend:
     def _keeps(self, column: str, text: str | None) -> bool:
         return column not in self._filters or self._filters[column](text)
 
-    def _decide(self, label: Label, name: str | None = None) -> Sort:
+    def _decide(self, label: Label, is_compiled: bool, name: str | None = None) -> Sort:
         kind = KINDS.index(self.names[self.columns["kind"][label.id]])
         kind = DISPATCH if kind == OP and label.category == "launch" else kind
-        is_call = label.module is not None and label.hlo_op is None
+        is_call = label.module is not None and not is_compiled
         return Sort(
             kind,
             roles(kind, label.category, label.op, name, is_call),
@@ -122,13 +122,13 @@ class Legend:
             self.columns[field][ids.start :] for field in ("name", "category", "hlo_op")
         )
         # Of an instruction, it matters only whether a label has one.
-        classes = zip(self.classes(ids, _DECIDING).places, instructions, strict=True)
-        keys = [own if instruction else ~own for own, instruction in classes]
-        decided = {
-            key: place(self._decide(self[id]))
-            for key, id in dict(zip(keys, ids, strict=True)).items()
-        }
-        places = list(map(decided.__getitem__, keys))
+        firsts, classes, _ = self.classes(ids, _DECIDING)
+        plain, compiled = (
+            [place(self._decide(self[id], is_compiled)) for id in firsts]
+            for is_compiled in (False, True)
+        )
+        pairs = zip(classes, instructions, strict=True)
+        places = [compiled[own] if instruction else plain[own] for own, instruction in pairs]
         input, python, first = self._input, self._python, self.first_node
         for at in [
             at
@@ -137,7 +137,8 @@ class Legend:
             or name == first
             or (category == python and naming.blocks(self.names[name]))
         ]:
-            places[at] = place(self._decide(self[ids[at]], self.names[names[at]]))
+            name = self.names[names[at]]
+            places[at] = place(self._decide(self[ids[at]], bool(instructions[at]), name))
         if keeps := self._filters.get("name"):
             dropped = [place(sort._replace(is_selected=False)) for sort in list(found)]
             kept = zip(places, map(keeps, map(self.names.__getitem__, names)), strict=True)

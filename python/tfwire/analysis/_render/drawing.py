@@ -12,7 +12,7 @@ from tfwire._engine.batches import default_threads
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import Style
 from tfwire._structs import NamedTuple
-from tfwire._threads import both, in_order
+from tfwire._threads import both, prefetched
 
 if TYPE_CHECKING:
     from tfwire._backend.reduce_seam import Rows
@@ -143,11 +143,8 @@ class Drawing(ABC):
         for own in chain(texts, self._texts(None)):
             canvas.describe(*own)
 
-        def printed(first: int) -> bytes:
-            return canvas.print(first, first + _PRINTED)
-
-        firsts, is_shared = range(0, len(canvas), _PRINTED), threads > 1
-        for text in in_order(printed, firsts, 1, ahead=4) if is_shared else map(printed, firsts):
+        printed = (canvas.print(at, at + _PRINTED) for at in range(0, len(canvas), _PRINTED))
+        for text in prefetched(filter(None, printed), ahead=3) if threads > 1 else printed:
             self._emit(text)
 
     def add_levels(self, process: str, allocator: str, times: bytes, levels: bytes) -> None:
