@@ -31,7 +31,7 @@ def cores() -> int:
     return count or 1
 
 
-class Later(Generic[_Result]):
+class _Later(Generic[_Result]):
     """A result that another thread gives. `concurrent.futures` takes 6 ms to import."""
 
     def __init__(self) -> None:
@@ -39,19 +39,17 @@ class Later(Generic[_Result]):
         self._lock.acquire()
         self._error: BaseException | None = None
 
-    def set(self, value: _Result) -> None:
-        self._value, self.is_done = value, True
-        self._lock.release()
-
     def settle(self, job: Callable[..., _Result], *arguments: object) -> None:
-        """With what a job gives or raises."""
+        """With what a job gives or raises. An interrupt does not wait for its turn."""
         try:
-            value = job(*arguments)
+            self._value = job(*arguments)
         except BaseException as error:
-            self._error, self.is_done = error, True
+            self._error = error
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        finally:
+            self.is_done = True
             self._lock.release()
-        else:
-            self.set(value)
 
     def result(self) -> _Result:
         """Waits for it."""
@@ -62,9 +60,9 @@ class Later(Generic[_Result]):
 
 
 @contextmanager
-def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[Later[_Result]]:
+def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[_Later[_Result]]:
     """Runs a job beside a block or, with one thread, after it."""
-    later = Later[_Result]()
+    later = _Later[_Result]()
     if threads > 1:
         (thread := threading.Thread(target=later.settle, args=[job])).start()
     try:
@@ -73,7 +71,7 @@ def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[Later[_R
         if threads > 1:
             thread.join()
     if threads <= 1:
-        later.set(job())
+        later.settle(job)
     later.result()
 
 
@@ -109,12 +107,11 @@ def in_order(
     """As `map`, but items are begun in order on some threads, up to `ahead` more than there are.
 
     The caller's thread is one of them, and works whenever the next result is not ready. A pool
-    would wake it for each result. So `items` must never wait for work that may not have begun. Its
-    error is raised after the results before it.
+    would wake it for each result. An error of `items` is raised after the results before it.
     """
     process, helpers = os.getpid(), list[threading.Thread]()
     tasks = SimpleQueue[Callable[[], None] | None]()
-    pending: deque[tuple[Later[_Result], int]] = deque()
+    pending: deque[tuple[_Later[_Result], int]] = deque()
     waiting_bytes, failure, rest = 0, None, chain(items)
 
     def serve() -> None:
@@ -141,7 +138,7 @@ def in_order(
             except Exception as error:
                 failure = None if isinstance(error, StopIteration) else error
                 break
-            pending.append((Later(), size_of(item)))
+            pending.append((_Later(), size_of(item)))
             tasks.put(partial(pending[-1][0].settle, work, item))
             waiting_bytes += pending[-1][1]
             del item

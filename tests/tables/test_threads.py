@@ -1,7 +1,10 @@
 """However the work is shared among threads, the rows and the losses are those of one thread."""
 
+import itertools
 import os
 import random
+import threading
+import time
 import warnings
 
 import pytest
@@ -110,6 +113,41 @@ def test_a_huge_step_is_shared_by_node_range(is_event, write):
     path.write_bytes(tfrecord(wrap(SMALL), wrap(step.replace(b"n7000", b"n\xff000"))))
     rows, (loss,) = outcome(path, 3)
     assert len(rows) == 14 and "UTF-8" in loss[0] and (rows, [loss]) == outcome(path, 1)
+
+
+@on_posix
+@pytest.mark.parametrize("interrupted", [0, 3])
+def test_an_interrupt_within_a_range_ends_the_scan_and_its_threads(
+    interrupted, small_units, write, monkeypatch
+):
+    read, calls = extents.Extent._read, itertools.count()
+
+    def reading(self):
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.002)
+        elif next(calls) == interrupted:
+            raise KeyboardInterrupt
+        return read(self)
+
+    monkeypatch.setattr(extents.Extent, "_read", reading)
+    with pytest.raises(KeyboardInterrupt):
+        outcome(write("trace", tfrecord(*(numbered(index, 30) for index in range(400)))), 2)
+    helpers = [each for each in threading.enumerate() if each.name == "tfwire"]
+    assert not any(each.join(60) or each.is_alive() for each in helpers)
+
+
+@pytest.mark.one_backend
+def test_a_stream_outlasts_a_pause_and_may_be_left_open(write):
+    script = """
+        import sys, time, pyarrow, tfwire
+        scan = tfwire.scan(sys.argv[1], columns=["row"], threads=2)
+        paused, left = (pyarrow.RecordBatchReader.from_stream(scan) for _ in range(2))
+        rows = sum(len(stream.read_next_batch()) for stream in [paused] * 3)
+        time.sleep(0.2)
+        print(rows + len(paused.read_all()), all(left.read_next_batch() for _ in range(3)))
+    """
+    path = write("trace", tfrecord(SMALL + field(99, bytes(300_000))) * 60)
+    assert python(script, path).stdout.split() == ["840", "True"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

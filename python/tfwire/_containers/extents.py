@@ -11,7 +11,9 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Piece
@@ -19,7 +21,6 @@ from tfwire._containers.records import TfRecordCutter
 from tfwire._schema.records import FOOTER_BYTES, HEADER_BYTES
 from tfwire._sources.window import FileWindow
 from tfwire._structs import NamedTuple
-from tfwire._threads import Later
 
 # A range's bytes are still in the cache when its columns are filled.
 EXTENT_BYTES = 1 << 20
@@ -36,47 +37,46 @@ class _Reached(NamedTuple):
     record: int
     is_sound: bool = True
 
+    def check(self) -> _Reached:
+        return self
+
 
 class Extent:
-    """A range of a file. `load` must be called on extents in their order, on any threads."""
+    """A range of a file, which any thread may load. `before` is what lies ahead of it."""
 
     def __init__(
-        self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Later[_Reached]
+        self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Extent | _Reached
     ) -> None:
         self._cutter, self._window, self._before = cutter, window, before
         self._offset, self.size = span.start, len(span)
-        self.reached, self._blocks = Later[_Reached](), Later[list[Block]]()
-        self._claim = threading.Lock()
+        self._lock, self._blocks = threading.Lock(), list[Block]()
+        self.reached: _Reached | None = None
 
-    def begin(self) -> None:
-        """Reads it, unless another thread has begun to."""
-        if self._claim.acquire(blocking=False):
-            self._blocks.settle(self._read)
-
-    def load(self) -> list[Block]:
-        """The records, if they and all before them are good. They are given once."""
-        self.begin()
-        blocks = self._blocks.result()
-        del self._blocks
-        return blocks
-
-    def _read(self) -> list[Block]:
+    def _read(self) -> _Reached:
         data, count = b"", 0
-        try:
+        # The cutter will meet an error again, and raise it in its place.
+        with suppress(OSError, ValueError):
             data = os.pread(self._window.file.fileno(), self.size, self._offset)
             framed = primitives.frame(data, 0, "tfrecord", self._cutter.limit, sys.maxsize)
             count = framed.records if framed.end == self.size else 0
-        except (OSError, ValueError):
-            pass  # The cutter will meet it again, and raise it in its place.
-        finally:
-            before = self._before.result()
-            is_sound = before.is_sound and count > 0
-            after = _Reached(self._offset + self.size, before.record + count)
-            block = self._cutter.block(data, (0, self.size, count), before.record, self._offset)
-            try:
-                blocks = list(self._cutter.sifted([block] * is_sound))
-            finally:
-                self.reached.set(after if is_sound else before._replace(is_sound=False))
+        # This also lets go of the earlier extents.
+        before = self._before = self._before.check()
+        if not (before.is_sound and count):
+            return before._replace(is_sound=False)
+        block = self._cutter.block(data, (0, self.size, count), before.record, self._offset)
+        self._blocks = list(self._cutter.sifted([block]))
+        return _Reached(self._offset + self.size, before.record + count)
+
+    def check(self) -> _Reached:
+        """The first thread to ask reads the range."""
+        with self._lock:
+            self.reached = self.reached or self._read()
+            return self.reached
+
+    def load(self) -> list[Block]:
+        """The records, if they and all before them are good. They are given once."""
+        self.check()
+        blocks, self._blocks = self._blocks, []
         return blocks
 
 
@@ -114,20 +114,17 @@ def _extents(cutter: TfRecordCutter, window: FileWindow) -> Iterator[Extent]:
     """Leaves the cutter after the last range that was sound."""
     descriptor, start = window.file.fileno(), window.offset
     file_size = os.fstat(descriptor).st_size
-    reached = checked = Later[_Reached]()
-    reached.set(_Reached(start, cutter.record))
-    unchecked: list[Extent] = []
-    while checked.result().is_sound and (end := _end(descriptor, start, file_size)) > start:
-        extent = Extent(cutter, window, range(start, end), reached)
-        start, reached = end, extent.reached
-        window.rewind(end)
-        yield extent
-        unchecked.append(extent)
-        while unchecked and unchecked[0].reached.is_done:
-            checked = unchecked.pop(0).reached
+    checked, unchecked = _Reached(start, cutter.record), deque[Extent]()
+    while checked.is_sound and (end := _end(descriptor, start, file_size)) > start:
+        before = unchecked[-1] if unchecked else checked
+        unchecked.append(Extent(cutter, window, range(start, end), before))
+        window.rewind(start := end)
+        yield unchecked[-1]
+        while unchecked and unchecked[0].reached:
+            checked = unchecked.popleft().check()
     for extent in unchecked:
-        extent.begin()
-    offset, cutter.record, _ = reached.result()
+        checked = extent.check()
+    offset, cutter.record, _ = checked
     if offset != window.offset:
         window.rewind(offset)
 

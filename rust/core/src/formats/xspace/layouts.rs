@@ -71,7 +71,12 @@ impl Layout {
     #[inline(always)]
     fn left<'a>(&'a self, stats: &'a [u8]) -> Option<impl Iterator<Item = u8x16> + Clone> {
         let words = stats.as_chunks().0.get(..self.mask.len())?;
-        Some(words.iter().zip(&self.mask).map(|(word, mask)| u8x16::new(*word) & u8x16::new(*mask)))
+        Some(
+            words
+                .iter()
+                .zip(&self.mask)
+                .map(|(word, mask)| u8x16::from(*word) & u8x16::from(*mask)),
+        )
     }
 }
 
