@@ -28,10 +28,14 @@ _T = TypeVar("_T")
 
 
 class Lanes:
-    """Runs each lane's work in order, on a thread for that lane or else at once."""
+    """Runs each lane's work in order, on a thread for that lane or else at once.
 
-    def __init__(self, is_threaded: bool) -> None:
-        self._is_threaded = is_threaded
+    Unless it `encodes`, it only saves files, and the caller encodes each batch while that is still
+    in its cache.
+    """
+
+    def __init__(self, is_threaded: bool, encodes: bool = True) -> None:
+        self._is_threaded, self.encodes = is_threaded, encodes
         self._threads: dict[str, ThreadPoolExecutor] = {}
         self._backlog: deque[tuple[Future[Any], int]] = deque()
         self._bytes = 0
@@ -85,7 +89,11 @@ class PartWriter:
             self._hand_over(table)
 
     def _hand_over(self, table: str) -> None:
-        self._lanes.run(table, self._bytes[table], self._encoders[table].add, self._batches[table])
+        add, batches = self._encoders[table].add, self._batches[table]
+        if self._lanes.encodes:
+            self._lanes.run(table, self._bytes[table], add, batches)
+        else:
+            add(batches)
         self._batches[table], self._bytes[table] = [], 0
 
     def _save(self, table: str, notes: dict[str, str]) -> tuple[int, int]:

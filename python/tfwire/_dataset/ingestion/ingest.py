@@ -16,7 +16,6 @@ from tfwire._dataset.ingestion.rewriting import DAMAGED
 from tfwire._dataset.ingestion.run import Ingest, Outcome
 from tfwire._dataset.ledger import LEDGERS, PENDING, STORED_TABLES
 from tfwire._dataset.store import LocalStore, Store
-from tfwire._engine.inventory import no_rows
 from tfwire._engine.progress import progress_bar
 from tfwire._engine.scan import checked_threads
 from tfwire._engine.streaming import refuse_dataset
@@ -141,5 +140,7 @@ def ingest(
         editor.warn_of_damage()
     outcome = job.finish()
     if outcome.new and not (outcome.rows or outcome.unchanged or outcome.grown):
+        from tfwire._engine.inventory import no_rows
+
         warn(UserWarning(str(no_rows(sources if follow else [*files], options))))
     return outcome

@@ -185,7 +185,8 @@ def stage(
 ) -> Iterator[Staged]:
     """The changes for some feeds, in order. Small sources share a part."""
     rest, earlier = iter(feeds), None
-    with Lanes(is_threaded=threads > 1) as lanes:
+    # Encoding is under half of the work, so one of two threads can do all of it.
+    with Lanes(is_threaded=threads > 1, encodes=threads > 2) as lanes:
         draft = _Draft(store, lanes)
         while not draft.has_ended:
             first, draft = draft.rest, _Draft(store, lanes)

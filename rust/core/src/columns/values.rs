@@ -10,7 +10,6 @@ use arrow_array::{
 };
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field};
-use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -28,6 +27,8 @@ pub(super) struct Values {
     pub numbers: Vec<i64>,
     pub ends: Vec<i32>,
     pub bytes: Vec<u8>,
+    /// So many of the first `bytes` are known to be ASCII.
+    ascii: usize,
     nulls: Vec<Range<usize>>,
     /// If this is not 0, `bytes` is one text, which stands for so many copies of itself.
     repeats: usize,
@@ -87,7 +88,7 @@ impl Values {
         all: impl Iterator<Item = Option<&'a [u8]>> + Clone,
         limit: usize,
     ) -> Option<usize> {
-        let Self { ends, nulls, bytes, .. } = self;
+        let Self { ends, nulls, bytes, ascii, .. } = self;
         let (first, start, mut end) = (ends.len() - 1, bytes.len(), bytes.len());
         ends.extend(all.clone().enumerate().map(|(index, text)| {
             match text {
@@ -102,6 +103,10 @@ impl Values {
             for text in all.flatten() {
                 prefetch(bytes.as_ptr_range().end);
                 bytes.extend_from_slice(text);
+            }
+            // They are still in the fastest cache.
+            if *ascii == start && is_ascii(&bytes[start..]) {
+                *ascii = end;
             }
             end - start
         })
@@ -173,7 +178,7 @@ impl Values {
     pub fn into_array(mut self, kind: Type, rows: usize) -> Result<ArrayRef, ArrowError> {
         self.pad(rows, kind, 0);
         let nulls = self.null_buffer(rows);
-        let Self { numbers, ends, mut bytes, repeats, .. } = self;
+        let Self { numbers, ends, mut bytes, repeats, ascii, .. } = self;
         let each = numbers.iter().copied();
         Ok(match kind {
             Type::Text if repeats > 0 => {
@@ -181,7 +186,7 @@ impl Values {
                 Arc::new(text_array(ends, all, nulls, is_ascii(&bytes))?)
             }
             Type::Text => {
-                let is_ascii = is_ascii(&bytes);
+                let is_ascii = is_ascii(&bytes[ascii..]);
                 // The room that was set aside is a guess. Giving it back copies, so it must be much.
                 if bytes.capacity() > 3 * bytes.len() {
                     bytes.shrink_to_fit();
@@ -209,10 +214,7 @@ impl Values {
 
 /// Nearly all text is, so the early exit of the standard library's test would only add branches.
 fn is_ascii(bytes: &[u8]) -> bool {
-    let (blocks, rest) = bytes.as_chunks::<128>();
-    let bits =
-        blocks.iter().fold([0; 128], |bits, block| array::from_fn(|at| bits[at] | block[at]));
-    bits.is_ascii() && rest.is_ascii()
+    bytes.iter().fold(0, |bits, byte| bits | byte).is_ascii()
 }
 
 /// Arrow's own check takes an offset at a time.
