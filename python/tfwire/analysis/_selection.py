@@ -1,7 +1,6 @@
 """Which rows an analysis looks at, and how their source is read."""
 
-from __future__ import annotations
-
+# Annotations are not deferred here, since TypedDict would then compile each of them.
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -5,10 +5,11 @@ use super::rows::Row;
 use crate::columns::{Interned, NULL};
 use crate::generated::{kind, label, limit, track};
 use foldhash::HashMap;
-use std::cell::OnceCell;
+use std::mem::replace;
 
 /// Stands for any device, and for any name.
 const ANY: u32 = u32::MAX;
+const RESERVED_PLACES: usize = 1 << 14;
 
 /// A name, a kind and a device.
 type Place = (u32, u8, u32);
@@ -17,10 +18,17 @@ pub(super) struct Graph<'a> {
     rows: &'a [Row],
     known: &'a Known,
     names: &'a Interned,
-    /// The rows of each place, by end, as a range of `runs`.
-    places: HashMap<Place, (u32, u32)>,
+    /// Each place's number; where its rows end in `runs`; and the rows of each place, by end.
+    places: HashMap<Place, u32>,
+    ends: Vec<u32>,
     runs: Vec<u32>,
-    by_end: OnceCell<Vec<u32>>,
+    by_end: Vec<u32>,
+}
+
+/// As `split(", ")`, which takes longer to set up than a short list takes to read.
+fn items(listed: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let commas = memchr::memchr_iter(b',', listed).filter(|at| listed.get(at + 1) == Some(&b' '));
+    commas.chain([listed.len()]).scan(0, |start, end| Some(&listed[replace(start, end + 2)..end]))
 }
 
 /// The node that an input such as `^a/b:1` comes from.
@@ -52,11 +60,15 @@ pub fn edges(rows: &[Row], catalog: &Catalog) -> Vec<(usize, usize)> {
 
 impl<'a> Graph<'a> {
     pub fn new(rows: &'a [Row], known: &'a Known, names: &'a Interned) -> Self {
-        let (places, runs, by_end) = Default::default();
-        let mut graph = Self { rows, known, names, places, runs, by_end };
-        let mut filed = Vec::with_capacity(2 * rows.len());
-        for at in 0..rows.len() {
-            let (name, kind, device) = graph.place(at);
+        let (places, ends, runs) = Default::default();
+        let mut by_end = Vec::from_iter(0..rows.len() as u32);
+        by_end.sort_by_cached_key(|at| rows[*at as usize].end());
+        let mut graph = Self { rows, known, names, places, ends, runs, by_end };
+        // Each place gets a number, and then a range, which is filled in the order of the ends.
+        let (mut filed, mut ends) = (Vec::with_capacity(2 * rows.len()), Vec::new());
+        graph.places.reserve((2 * rows.len()).min(RESERVED_PLACES));
+        for &at in graph.by_end.iter() {
+            let (name, kind, device) = graph.place(at as usize);
             let places = [(name, kind, device), (name, kind, ANY), (ANY, kind, device)];
             let wanted = match kind {
                 kind::OP => &places[..2],
@@ -64,17 +76,22 @@ impl<'a> Graph<'a> {
                 kind::TRANSFER => &places[..1],
                 _ => &[],
             };
-            filed.extend(wanted.iter().map(|place| (*place, at as u32)));
+            for place in wanted {
+                let number = *graph.places.entry(*place).or_insert_with(|| {
+                    ends.push(0);
+                    ends.len() as u32 - 1
+                });
+                ends[number as usize] += 1;
+                filed.push((number, at));
+            }
         }
-        filed.sort_unstable_by(|a, b| {
-            let end = |at: u32| (rows[at as usize].end(), at);
-            a.0.cmp(&b.0).then_with(|| end(a.1).cmp(&end(b.1)))
-        });
-        for own in filed.chunk_by(|a, b| a.0 == b.0) {
-            let first = graph.runs.len() as u32;
-            graph.runs.extend(own.iter().map(|each| each.1));
-            graph.places.insert(own[0].0, (first, graph.runs.len() as u32));
+        ends.iter_mut().fold(0, |first, own| first + replace(own, first));
+        graph.runs.resize(filed.len(), 0);
+        for (number, at) in filed {
+            graph.runs[ends[number as usize] as usize] = at;
+            ends[number as usize] += 1;
         }
+        graph.ends = ends;
         graph
     }
 
@@ -94,9 +111,10 @@ impl<'a> Graph<'a> {
     }
 
     fn runs(&self, place: Place) -> &[u32] {
-        self.places
-            .get(&place)
-            .map_or(&[], |&(first, end)| &self.runs[first as usize..end as usize])
+        self.places.get(&place).map_or(&[], |&number| {
+            let first = number.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
+            &self.runs[first as usize..self.ends[number as usize] as usize]
+        })
     }
 
     fn ended(&self, runs: &[u32], time: i64) -> usize {
@@ -144,9 +162,8 @@ impl<'a> Graph<'a> {
         match kind {
             kind::OP => {
                 let inputs = self.known.labels.list[row.label as usize][label::INPUTS];
-                let listed = str::from_utf8(self.names.get(inputs)).unwrap_or_default();
-                let nodes = listed.split(", ").map(|input| input_node(input.as_bytes()));
-                let mut seen = foldhash::HashSet::default();
+                let (listed, mut seen) = (self.names.get(inputs), foldhash::HashSet::default());
+                let nodes = items(listed).map(input_node);
                 let nodes = nodes.filter(|node| !listed.is_empty() && seen.insert(*node));
                 nodes.filter_map(|node| self.producer(node, at)).collect()
             }
@@ -180,11 +197,7 @@ impl<'a> Graph<'a> {
         let ((_, kind, device), scheduled) = (self.place(at), self.rows[at].link);
         let is_known = scheduled != NULL && step_start < scheduled;
         (kind == kind::OP && is_known && scheduled <= self.rows[at].start).then_some(())?;
-        let by_end = self.by_end.get_or_init(|| {
-            let mut all = Vec::from_iter(0..self.rows.len() as u32);
-            all.sort_by_cached_key(|at| self.rows[*at as usize].end());
-            all
-        });
+        let by_end = &self.by_end;
         let next = by_end[self.ended(by_end, scheduled - 1)..].iter().map(|other| *other as usize);
         next.take(limit::ENABLERS_TRIED as usize).find(|other| {
             let (_, own_kind, own_device) = self.place(*other);
