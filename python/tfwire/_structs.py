@@ -28,6 +28,9 @@ else:
         pass
 
 
+_set = object.__setattr__
+
+
 class _Fields:
     """Stands in for what `dataclasses` looks for, until that is first asked for."""
 
@@ -47,7 +50,9 @@ class _Annotated:
                 cls.__match_args__, cls.__dataclass_fields__ = fields, _Fields()
 
         def __init__(self, *values: Any, **named: Any) -> None:
-            vars(self).update(zip(self.__match_args__, values, strict=False), **named)
+            # Filling `vars(self)` would give each a dict, of three times the size.
+            for name, value in (*zip(self.__match_args__, values, strict=False), *named.items()):
+                _set(self, name, value)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and values_of(other) == values_of(self)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Unpack
 
@@ -56,12 +57,13 @@ def typical_step(model: Model) -> TypicalStep | None:
 def describe_path(model: Model, step: TypicalStep) -> CriticalPath:
     """Splits the step's length among the rows of its chain and the gaps between them."""
     steps, links, reached = model.steps, [], 0
+    model.legend.release_memory()
     first, wall = steps.start[step.at], steps.wall[step.at]
 
-    @cache
+    @lru_cache(1 << 14)
     def words(id: int) -> tuple[str, str | None, str]:
         label = model.legend[id]
-        return label.name, label.op, label.plain_kind
+        return label.name, (op := label.op) and sys.intern(op), label.plain_kind
 
     for at, following in zip_longest(step.chain, step.chain[1:]):
         (name, op, kind), device = words(step.label[at]), model.legend.tracks[step.track[at]].device

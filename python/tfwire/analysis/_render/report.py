@@ -79,11 +79,6 @@ def report(
         lambda: template("report.html", "base.html", "hardware.html"),
         cores(),
     )
-    path, charts, legend, hidden = None, {}, dict[str, str](), 0
-    if step := typical_step(model):
-        path = describe_path(model, step)
-        charts["timeline"], legend, hidden = drawn.timeline(model, step)
-    del step
     steps, summary = model.steps, summarize(model, "op", 1, _LINES)
     model.legend.release_memory()
     tops = {"op": summary.top, "node": Groups(model, "node", 1).top(_LINES)}
@@ -93,11 +88,18 @@ def report(
 
     series = steps.series[:_SERIES]
     points = [_step_points(steps, each.timed, _POINTS // len(series)) for each in series]
-    charts["steps"] = drawn.step_times(points)
+    charts = {"steps": drawn.step_times(points)}
     if peaks := highest_first(model)[:_CURVES]:
         charts["memory"] = drawn.memory([_memory_curve(steps, peak) for peak in peaks])
+    has_costs, plans = any(model.legend.columns["cost"]), model.plans()
+    efficiency = describe_efficiency(model, top=_LINES) if has_costs else None
+    memory, scopes = describe_memory(model, 5), boxes(model)
+    # The path may be as long as a huge step, so it is made when the rest has given up its room.
+    path, legend, hidden = None, dict[str, str](), 0
+    if step := typical_step(model):
+        charts["timeline"], legend, hidden = drawn.timeline(model, step)
+        path = describe_path(model, step)
     links = path.path if path else []
-    efficiency, plans = describe_efficiency(model, top=_LINES), model.plans()
     write_html(
         page,
         output,
@@ -108,12 +110,12 @@ def report(
         is_narrowed=not model.is_whole,
         series=summary.series[:_SERIES],
         kinds=_display.time_by_kind(summary.time_ns, summary.dispatch_ns),
-        boxes=boxes(model),
+        boxes=scopes,
         tops=tops,
-        memory=describe_memory(model, 5),
+        memory=memory,
         efficiency=efficiency,
         overall=overall,
-        roofline=plots.roofline(efficiency),
+        roofline=efficiency and plots.roofline(efficiency),
         plan=plots.outline(plans[0].curve if plans else []),
         path=path,
         legend=legend,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import os
 from collections.abc import Callable
 from typing import Any
@@ -180,9 +181,9 @@ def critical_path(out: Text, result: analysis.CriticalPath, top: int = 25) -> No
             out.say()
     if len(result.path) > top:
         out.say(f"The longest {top} are listed; --top and --json give more.")
-    longest = sorted(
-        enumerate(result.path), key=lambda item: -item[1].running_ns - item[1].waiting_ns
-    )[:top]
+    longest = heapq.nlargest(
+        top, enumerate(result.path), lambda item: item[1].running_ns + item[1].waiting_ns
+    )
     columns = 6 if len({link.device for link in result.path}) > 1 else 5
     rows = (
         (
