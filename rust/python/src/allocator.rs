@@ -9,10 +9,15 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 const LARGE_BYTES: usize = 16 << 10;
 
-/// mimalloc would reserve a gigabyte of address space at once, which a `ulimit -v` counts.
 pub fn configure() {
+    // mimalloc would reserve a gigabyte of address space at once, which a `ulimit -v` counts.
     const RESERVE_KIB: std::ffi::c_long = 32 << 10;
     mimalloc::option_set(mimalloc::sys::mi_option_arena_reserve, RESERVE_KIB);
+    // glibc keeps free pages up to twice the largest block that it has freed. With only records of
+    // a megabyte to go by, it would return the pages of a stream's reads, and fault them in again.
+    const LEARNED_BYTES: usize = 4 << 20;
+    // SAFETY: the block is freed once and never used, and a null pointer may be freed.
+    unsafe { libc::free(std::hint::black_box(libc::malloc(LEARNED_BYTES))) };
 }
 
 /// Gives freed pages back to the system now.
