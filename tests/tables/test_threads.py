@@ -115,6 +115,16 @@ def test_a_huge_step_is_shared_by_node_range(is_event, write):
     assert len(rows) == 14 and "UTF-8" in loss[0] and (rows, [loss]) == outcome(path, 1)
 
 
+@pytest.mark.skipif(not NATIVE, reason="the pure back end has one thread")
+def test_the_checksum_of_a_huge_record_covers_every_piece(write):
+    data = tfrecord(SMALL, SMALL + field(99, random.Random(0).randbytes(17 << 20)))
+    rows, losses = outcome(write("whole", data), 3)
+    assert (len(rows), losses) == (28, [])
+    for at in (1 << 20, 9 << 20, len(data) - 5):
+        path = write("damaged", data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        assert outcome(path, 3, "raise")[0] is tfwire.ChecksumError
+
+
 @on_posix
 @pytest.mark.parametrize("interrupted", [0, 3])
 def test_an_interrupt_within_a_range_ends_the_scan_and_its_threads(

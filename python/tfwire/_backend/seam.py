@@ -61,7 +61,9 @@ class ContainerPrimitives(Protocol):
 
     def masked_crc(self, data: bytes) -> int: ...
     def find_header(self, data: bytes, at: int) -> int | None: ...
-    def frame(self, data: bytes, at: int, framing: str, limit: int, most: int) -> Framed:
+    def frame(
+        self, data: bytes, at: int, framing: str, limit: int, most: int, threads: int = 1
+    ) -> Framed:
         """Checks up to `most` records from `at`, each with a payload of at most `limit` bytes."""
 
     def Decompressor(self, codec: str) -> Any:

@@ -36,9 +36,8 @@ class _RecordCutter(Cutter):
         return self._wasted > _SPARE_CHECK_BYTES + 4 * self._window.offset
 
     def _frame(self, most: int) -> tuple[int, int, int, int]:
-        found = primitives.frame(
-            self._window.data, self._window.at, self._framing, self.limit, most
-        )
+        data, at, threads = self._window.data, self._window.at, self._window.threads
+        found = primitives.frame(data, at, self._framing, self.limit, most, threads)
         return found.end, found.records, found.stop, found.size
 
     def _explain(self, stop: int) -> tuple[type[DecodeError], str]:

@@ -29,6 +29,8 @@ class Window:
         self.data = b""
         self.at = 0
         self.is_abandoned = False
+        # How many threads may share the reading and the checking of a huge record.
+        self.threads = 1
 
     @property
     def offset(self) -> int:
@@ -124,8 +126,6 @@ class FileWindow(Window):
     def __init__(self, file: IO[bytes], offset: int = 0) -> None:
         super().__init__(file.read, offset)
         self.file = file
-        # How many threads may share the reading of a huge record.
-        self.threads = 1
 
     def _left(self) -> int:
         return self.file.seek(0, os.SEEK_END) - self.offset

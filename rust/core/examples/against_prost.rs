@@ -13,7 +13,7 @@ const ROUNDS: usize = 9;
 fn main() -> Result<(), Box<dyn Error>> {
     let file = fs::read(env::args().nth(1).ok_or("usage: against_prost FILE")?)?;
     let mut rest =
-        Span::new(&file).part(0, Framing::TfRecord.run(&file, 0, u64::MAX, usize::MAX).end);
+        Span::new(&file).part(0, Framing::TfRecord.run(&file, 0, u64::MAX, usize::MAX, 1).end);
     let mut records = Vec::new();
     while let Some((payload, next)) = Framing::TfRecord.payload(rest) {
         records.push(&file[payload]);

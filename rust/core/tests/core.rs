@@ -79,12 +79,12 @@ fn checksums_give_the_standard_check_values() {
 #[test]
 fn tensorflows_records_are_framed() {
     let file = data("traces/small.steps.tfrecord");
-    let (size, run) = (file.len() / 3, |bytes| Framing::TfRecord.run(bytes, 0, u64::MAX, 9));
+    let (size, run) = (file.len() / 3, |bytes| Framing::TfRecord.run(bytes, 0, u64::MAX, 9, 1));
     assert_eq!(file, checks::record(&data("traces/small.step_stats.pb")).repeat(3));
     assert_eq!((run(&file).count, run(&file).end), (3, file.len()));
     let cut = Run { end: 2 * size, count: 2, stop: Stop::More, size: size as u64 };
     assert_eq!(run(&file[..file.len() - 1]), cut);
-    assert_eq!(Framing::TfRecord.run(&file, 0, 100, 9).stop, Stop::TooLarge);
+    assert_eq!(Framing::TfRecord.run(&file, 0, 100, 9, 1).stop, Stop::TooLarge);
 }
 
 #[test]

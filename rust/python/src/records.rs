@@ -30,6 +30,7 @@ pub struct Framed {
 }
 
 #[pyfunction]
+#[pyo3(signature = (data, start, framing, limit, most, threads=1))]
 pub fn frame(
     py: Python<'_>,
     data: &[u8],
@@ -37,9 +38,10 @@ pub fn frame(
     framing: &str,
     limit: u64,
     most: usize,
+    threads: usize,
 ) -> PyResult<Framed> {
     let (framing, size) = (framing_named(framing)?, data.len().saturating_sub(start));
-    let run = run_detached(py, size, || framing.run(data, start, limit, most));
+    let run = run_detached(py, size, || framing.run(data, start, limit, most, threads));
     Ok(Framed { end: run.end, records: run.count, stop: run.stop as u8, size: run.size })
 }
 

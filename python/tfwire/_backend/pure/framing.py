@@ -66,7 +66,7 @@ class _Framed(NamedTuple):
     size: int
 
 
-def frame(data: bytes, at: int, framing: str, limit: int, most: int) -> _Framed:
+def frame(data: bytes, at: int, framing: str, limit: int, most: int, threads: int = 1) -> _Framed:
     count = 0
     while count < most and at < len(data):
         stop, size = _check(data, at, framing, limit)

@@ -6,7 +6,7 @@
 //! ```
 
 use crate::message::wire::{self, Flaw, Span};
-use crate::records::checksum::masked_crc;
+use crate::records::checksum::{masked_crc, masked_crc_on};
 use std::ops::Range;
 
 const HEADER_BYTES: usize = 12;
@@ -67,7 +67,7 @@ fn is_row_of_fields(payload: &[u8]) -> bool {
 impl Framing {
     /// Checks the record that `rest` begins with, and gives its size.
     #[inline]
-    fn check(self, rest: &[u8], limit: u64) -> Result<usize, (Stop, u64)> {
+    fn check(self, rest: &[u8], limit: u64, threads: usize) -> Result<usize, (Stop, u64)> {
         let (length, header, footer) = match self {
             Self::TfRecord => {
                 let header = rest.first_chunk().ok_or((Stop::More, HEADER_BYTES as u64))?;
@@ -93,7 +93,7 @@ impl Framing {
         }
         let (payload, checksum) = rest[header..size as usize].split_at(length as usize);
         let is_good = match self {
-            Self::TfRecord => masked_crc(payload).to_le_bytes() == checksum,
+            Self::TfRecord => masked_crc_on(threads, payload).to_le_bytes() == checksum,
             Self::Delimited => is_row_of_fields(payload),
             Self::Whole => true,
         };
@@ -101,10 +101,10 @@ impl Framing {
     }
 
     /// Checks up to `most` records from `start`, each with a payload of at most `limit` bytes.
-    pub fn run(self, buffer: &[u8], start: usize, limit: u64, most: usize) -> Run {
+    pub fn run(self, buffer: &[u8], start: usize, limit: u64, most: usize, threads: usize) -> Run {
         let mut run = Run { end: start, count: 0, stop: Stop::More, size: 1 };
         while run.count < most && run.end < buffer.len() {
-            match self.check(&buffer[run.end..], limit) {
+            match self.check(&buffer[run.end..], limit, threads) {
                 Ok(size) => (run.end, run.count) = (run.end + size, run.count + 1),
                 Err((stop, size)) => return Run { stop, size, ..run },
             }

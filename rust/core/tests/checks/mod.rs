@@ -104,12 +104,12 @@ pub fn framing(data: &[u8]) {
     let stream = [rubbish, &record(payload), rubbish].concat();
     let is_header = |h: &[u8]| h[4..8] == [0; 4] && masked_crc(&h[..8]).to_le_bytes() == h[8..];
     assert_eq!(find_header(&stream, 0), stream.windows(12).position(is_header));
-    assert!(Framing::TfRecord.run(&stream, rubbish.len(), u64::MAX, 9).count > 0);
+    assert!(Framing::TfRecord.run(&stream, rubbish.len(), u64::MAX, 9, 1).count > 0);
 
     let bare = |run_metadata| Envelope::Bare { run_metadata, guess: true };
     let starts = [(Framing::TfRecord, &stream[..], rubbish.len()), (Framing::Delimited, data, 0)];
     for (framing, buffer, start) in starts {
-        let run = framing.run(buffer, start, 1 << 20, 99);
+        let run = framing.run(buffer, start, 1 << 20, 99, 1);
         for kind in [Envelope::Event, bare(false), bare(true)] {
             let found = unpack(
                 &buffer.to_vec().into(),
