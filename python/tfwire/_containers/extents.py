@@ -42,7 +42,7 @@ class _Reached(NamedTuple):
 
 
 class Extent:
-    """A range of a file, which any thread may load. `before` is what lies ahead of it."""
+    """A range of a file, which any thread may load. `before` is what precedes it."""
 
     def __init__(
         self, cutter: TfRecordCutter, window: FileWindow, span: range, before: Extent | _Reached
