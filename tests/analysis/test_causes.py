@@ -287,8 +287,11 @@ def test_a_new_iterator_in_every_step_is_told(is_new):
     def fill(run):
         if is_new:
             run.host("MakeIterator::RootDataset", 0, 1)
-        nest(run, ("IteratorGetNextOp::DoCompute", "Iterator::Root::Shuffle"), 1, 598)
+            run.host("TFE_DeleteTensorHandle", 400, 199)
+        waiting = "IteratorGetNextOp::DoCompute", "Iterator::Root::Shuffle"
+        nest(run, waiting, 1, 399 if is_new else 598)
         run.layers(602, 398, launch=(599, 1))
 
     found = only(Gpus(fill, 8).made.data)
     assert found.kind == "input" and ("a new iterator 8 times" in found.text) == is_new
+    assert found.share == pytest.approx(0.6, abs=0.01)

@@ -92,6 +92,58 @@ def test_a_function_between_steps_is_an_evaluation_only_beside_training(name):
     assert found.name == "jit_holdout" and ("an evaluation" in found.text) == (name == BACKWARD)
 
 
+def evaluating(host_us, around):
+    """Each step trains for 400 us, and evaluates for 300 after `host_us` in `around`."""
+
+    def fill(run):
+        calls = [("step", BACKWARD, 0, 100), ("holdout", "dense{}/dot_general", 420 + host_us, 75)]
+        for function, scope, start, length in calls:
+            run.host(f"PjitFunction({function})", start + 1, 18)
+            for at in range(4):
+                facts = {"hlo_module": f"jit_{function}", "hlo_op": f"op.{at}"}
+                facts["tf_op"] = f"jit({function})/{scope.format(at)}:"
+                run.kernel("k", start + 20 + length * at, length, launch=(start + 17, 1), **facts)
+        around(run, 420)
+
+    return analysis.summary(Gpus(fill, 8, lambda _: 740 + host_us).made.data)
+
+
+@pytest.mark.parametrize("host_us", [200, 900])
+def test_an_evaluation_and_its_work_on_the_host_are_one_finding(host_us):
+    def around(run, at):
+        run.host("$train.py:30 validate", at, host_us + 319)
+        run.host("$numpy concatenate", at + 1, host_us - 2)
+
+    (found,) = evaluating(host_us, around).findings
+    assert (found.name, found.kind) == ("jit_holdout", "hot_op" if host_us < 300 else "host")
+    assert found.time_ns == pytest.approx(max(host_us, 300) * 1000, rel=0.03)
+    assert "called from `validate` (train.py:30)" in found.text and "in all" in found.text
+
+
+def test_an_evaluations_iterator_is_no_second_finding():
+    def around(run, at):
+        run.host("MakeIterator::RootDataset", at, 20)
+        run.host("TFE_DeleteTensorHandle", at + 20, 180)
+
+    (found,) = evaluating(200, around).findings
+    assert found.name == "jit_holdout" and "in all" in found.text
+
+
+@pytest.mark.parametrize("is_in_the_loop", [False, True])
+def test_other_code_beside_an_evaluation_is_a_finding_of_its_own(is_in_the_loop):
+    def around(run, at):
+        if is_in_the_loop:
+            run.host("$train.py:10 train", 0.001, 939.998)
+            run.host("$numpy savez", at + 1, 198)
+        else:
+            run.host("$train.py:30 validate", at, 519)
+            run.host("$train.py:20 bleu", at + 1, 198)
+
+    first, second = evaluating(200, around).findings
+    assert first.name == "jit_holdout" and "in all" not in first.text
+    assert ("savez" if is_in_the_loop else "bleu") in second.text
+
+
 def test_a_new_function_beside_the_ops_is_no_drift():
     def loading(function, share, time):
         def fill(run):
@@ -233,3 +285,19 @@ def test_the_waits_between_a_loops_tiny_ops_are_launching(scope):
     found = analysis.summary(Gpus(fill, 8, lambda _: 6000).made.data).findings
     told = [each.share for each in found if "while loop, such as `scan/while`" in each.text]
     assert told == [pytest.approx(0.9, abs=0.01)] * ("while" in scope)
+
+
+def test_a_loops_hot_op_and_its_launches_are_one_finding():
+    def fill(run):
+        run.host("train_step", 0, 6000, tf_function_call="notTraced-nonXla")
+        run.host("KernelAndDeviceFunc::Run", 1, 5998)
+        run.host("ExecutorState::Process", 1, 5998, "tf_Compute")
+        ops = [("gradient_tape/map/while/gradients/AddN:AddN", 55)]
+        ops += [(f"map/while/{name}:{name}", 1) for name in ("Mul", "Less", "Sub")]
+        for turn in range(60):
+            for at, (name, length) in enumerate(reversed(ops)):
+                run.host(name, 2 + 100 * turn + 2 * at, length, "tf_Compute")
+
+    (found,) = analysis.summary(Gpus(fill, 8, lambda _: 6000).made.data).findings
+    assert found.share == pytest.approx(0.55, abs=0.01) and "whole arrays" in found.advice
+    assert "Launching the ops of its while loop takes 2.5" in found.text

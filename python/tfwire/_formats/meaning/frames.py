@@ -62,6 +62,11 @@ class Frame(NamedTuple):
         return self.key == ("stop_trace", "profiler.py")
 
     @property
+    def frees(self) -> bool:
+        """Whether it frees a tensor of TensorFlow's, or the resource that one stands for."""
+        return self.name == "TFE_DeleteTensorHandle"
+
+    @property
     def uploads(self) -> bool:
         """Whether it copies arrays from the host to a device."""
         return bool(self.library) and self.name.startswith(_UPLOADING)

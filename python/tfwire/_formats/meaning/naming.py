@@ -99,7 +99,8 @@ def profile_scope(name: str, op: str | None, depth: int) -> str:
 
 def loop(name: str) -> str | None:
     """The outermost while loop that an op lies in. A scan and a map are such loops."""
-    found = _LOOP.match(path(name))
+    # The sum of a variable's gradients over the turns has no path of its own.
+    found = _LOOP.match(path(name)) or _LOOP.match(name)
     return found and found[0]
 
 

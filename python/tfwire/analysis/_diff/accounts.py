@@ -17,13 +17,14 @@ from tfwire.analysis._model.facts import doubted
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import mean, quantile, steady_mean, summed
 from tfwire.analysis._summary.findings.diagnosis import subject
+from tfwire.analysis._summary.findings.evaluations import other_functions
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords
 from tfwire.analysis._summary.findings.rivals import rival, starved
 from tfwire.analysis._summary.findings.sample import Sample
 from tfwire.analysis._summary.findings.shares import COMMON, NAMED, VAGUE
 from tfwire.analysis._summary.findings.wording import LOOP, Draft, quoted, sentence
-from tfwire.analysis._summary.findings.work_rules import op_by_op, other_functions
+from tfwire.analysis._summary.findings.work_rules import op_by_op
 
 # A cause has regressed if it grew by this factor, and by as much as makes a finding.
 _LEAST_RATIO = 1.3

@@ -10,8 +10,10 @@ from operator import sub
 from typing import get_args
 
 from tfwire._display import duration
+from tfwire._engine.recording import Legend
 from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account, account_of
+from tfwire.analysis._model.causes import Cause
 from tfwire.analysis._model.facts import doubted
 from tfwire.analysis._model.hardware import hog
 from tfwire.analysis._model.model import Model
@@ -19,6 +21,7 @@ from tfwire.analysis._model.numbers import largest, mean, median, picked, slow_l
 from tfwire.analysis._model.steps import Series
 from tfwire.analysis._results import Finding, Part, PartName
 from tfwire.analysis._summary.findings import layers
+from tfwire.analysis._summary.findings.evaluations import other_functions, within_steps
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords, listed
 from tfwire.analysis._summary.findings.imbalance import imbalance
@@ -29,7 +32,6 @@ from tfwire.analysis._summary.findings.wording import LOOP, Draft, advised, find
 from tfwire.analysis._summary.findings.work_rules import (
     exchanges,
     op_by_op,
-    other_functions,
     sizes,
     waste,
 )
@@ -77,11 +79,22 @@ def subject(model: Model, series: Series, account: Account) -> str:
 
 
 def _with_its_ops(launching: Draft, ops: Draft) -> Draft:
-    """Eager work is one cause. Its share is that of its larger part, as the breakdown has it."""
+    """Eager work is one cause, and so is a loop. Its share is that of its larger part."""
+    is_eager = ops.advice == "eager"
     if ops.time_ns > launching.time_ns:
-        more = f"Launching them takes {duration(launching.time_ns)} more"
-        return ops._replace(where=f"{ops.where}. {more}")
-    return launching._replace(where=f"{launching.where}. Its ops take {duration(ops.time_ns)} more")
+        more = "Launching them" if is_eager else "Launching the ops of its while loop"
+        where = f"{ops.where}. {more} takes {duration(launching.time_ns)} more"
+        return ops._replace(where=where, advice=ops.advice if is_eager else launching.advice)
+    more = "Its ops take" if is_eager else f"The op {quoted(ops.name)} takes"
+    return launching._replace(where=f"{launching.where}. {more} {duration(ops.time_ns)} more")
+
+
+def _is_of(ops: Draft, cause: Cause, gaps: GapRules) -> bool:
+    """Whether these are the ops that a cause launches."""
+    if ops.advice == "eager":
+        return cause.sort == "eager"
+    is_loop = cause.sort == "launch" and gaps.are_many and gaps.sizes.loop
+    return bool(is_loop and ops.advice == "hot op" and Legend.loop(ops.name))
 
 
 class Diagnosis:
@@ -123,17 +136,19 @@ class Diagnosis:
         yield from uneven
         locked, drafts = starved(self._model, account, causes)
         yield from drafts
-        ops = next(op_by_op(self._model, account), None)
-        is_eager = bool(ops)
+        told = {name for each in uneven for name in (each.name, each.detail)}
+        evaluations = [*within_steps(gaps, sample)]
+        work = [*op_by_op(self._model, account)] or waste(
+            account, sample, evaluations, bool(uneven)
+        )
+        work = [each for each in work if each.name not in told]
+        locked += (own for each in evaluations if each.draft in work for own in each.causes)
         for cause in (cause for cause in causes if cause is not explained and cause not in locked):
             draft = GapWords(gaps).draft(cause)
-            if ops and cause.sort == "eager":
-                draft, ops = _with_its_ops(draft, ops), None
-            yield draft
+            is_one = work and _is_of(work[0], cause, gaps)
+            yield _with_its_ops(draft, work.pop(0)) if is_one else draft
         yield from exchanges(account, sample, sum(each.time_ns for each in uneven))
-        told = {name for each in uneven for name in (each.name, each.detail)}
-        found = filter(None, [ops]) if is_eager else waste(account, sample, bool(uneven))
-        yield from (each for each in found if each.name not in told)
+        yield from work
         within = (blame for each in causes for blame in each.profile.costs if not blame.is_after)
         yield from self._stalls(account, account.by_step(within))
 
@@ -167,6 +182,8 @@ class Diagnosis:
         drafts = list(self._drafts(account, sample, gaps))
         is_told = any(draft.kind in ("hot_op", "imbalance") for draft in drafts)
         outlook = "" if is_told else layers.outlook(account, sample)
+        if outlook and ops.loop and quoted(ops.loop) not in outlook:
+            outlook += f" Most of its ops run in a while loop, such as {quoted(ops.loop)}."
         if (
             outlook
             and not drafts

@@ -9,6 +9,7 @@ from tfwire._structs import NamedTuple
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, Profile, Sort
+from tfwire.analysis._model.facts import stated
 from tfwire.analysis._model.numbers import mean, picked, quantile, steady_mean
 from tfwire.analysis._model.steps import Steps
 from tfwire.analysis._results import PartName
@@ -33,7 +34,7 @@ SORTS: dict[Sort, tuple[PartName, float]] = {
 }
 # Collecting and writing a trace delays the next step by up to about this much.
 _TRACING_NS, _TRACING_ROW_NS = 2e6, 1e4
-_MANY_OPS, _SMALL_OP_NS = 50, 50_000
+_MANY_OPS, _SMALL_OP_NS, _FEWEST_ITERATORS = 50, 50_000, 3
 
 
 class Sizes(NamedTuple):
@@ -42,6 +43,19 @@ class Sizes(NamedTuple):
     ops: float = 0
     median_ns: float = 0
     loop: str | None = None
+
+
+def _with_endings(causes: list[Cause]) -> list[Cause]:
+    """Freeing an iterator ends its threads and empties its buffers: the pipeline's own work."""
+    rest, pipeline = list[Cause](), dict[Blame, float]()
+    for cause in causes:
+        costs = dict[Blame, float]()
+        for blame, cost in cause.profile.costs.items():
+            frees = any(frame.frees for frame in blame.stack[-1:])
+            (pipeline if frees or cause.sort == "pipeline" else costs)[blame] = cost
+        rest.append(cause._replace(profile=Profile(costs)))
+    found = (Cause("pipeline", None, Profile(pipeline)), *rest)
+    return sorted((each for each in found if each.profile.costs), key=lambda c: -c.profile.cost)
 
 
 class GapRules:
@@ -66,7 +80,10 @@ class GapRules:
         self.waits = waits.costs.keys()
         # The call that keeps the host from running ahead of the devices.
         self.sync = wait_place(waits) if is_usual else None
-        self.causes = self._with_sync(account.causes if causes is None else causes)
+        self.iterators = stated(steps, account.at, "iterators").get("", 0)
+        self.renews_iterator = self.iterators >= max(account.count / 2, _FEWEST_ITERATORS)
+        causes = account.causes if causes is None else causes
+        self.causes = self._with_sync(_with_endings(causes) if self.renews_iterator else causes)
 
     @staticmethod
     def _ends_a_wait(blame: Blame) -> bool:

@@ -27,7 +27,7 @@ from tfwire.analysis._summary.findings.wording import (
     quoted,
 )
 
-_LISTED_STEPS, _FEWEST_ITERATORS, _SEVERAL = 3, 3, 6
+_LISTED_STEPS, _SEVERAL = 3, 6
 # A recorded call is a clue to some unnamed time from this share of it.
 _CLUE = 0.03
 _NAME = attrgetter("name")
@@ -120,9 +120,8 @@ class GapWords:
         source = "the tf.data stage " * bool(Legend.stage_depth(stage))
         where += f"waiting for input from {source}{quoted(stage)}"
         where += (f", which runs {quoted(op)}" if op else "") + self._when(profile)
-        iterators = stated(self._steps, self._account.at, "iterators").get("", 0)
-        if iterators >= max(self._account.count / 2, _FEWEST_ITERATORS):
-            where += f". The loop makes a new iterator {iterators:,.0f} times"
+        if self._rules.renews_iterator:
+            where += f". The loop makes and ends a new iterator {self._rules.iterators:,.0f} times"
             advice = "iterator"
         elif Legend.is_python_op((op or "").rpartition("/")[2]) or stage.endswith("Generator"):
             advice = "python input"
@@ -232,7 +231,9 @@ class GapWords:
         if is_periodic and cause.sort == "code":
             return "periodic"
         if is_blocked(cause.profile):
-            return "awaited" if cause.sort == "loader" or (lead and not lead.library) else None
+            if cause.sort == "loader" or (lead and not lead.library):
+                return "awaited"
+            return "periodic" if lead and lead.library not in (PYTHON, "JAX") else None
         if cause.sort == "loader":
             return "loader"
         if lead and lead.library not in (None, PYTHON, "JAX") and not lead.is_aside:

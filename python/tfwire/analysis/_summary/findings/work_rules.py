@@ -7,9 +7,8 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, compress, islice
+from itertools import compress
 
-from tfwire._display import plural
 from tfwire._engine.recording import Label, Legend
 from tfwire._schema.rows import OP, Quantile, Role
 from tfwire.analysis._model.account import Account
@@ -18,8 +17,8 @@ from tfwire.analysis._model.facts import makers_of, stated
 from tfwire.analysis._model.hardware import wastes
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import largest, summed
-from tfwire.analysis._model.steps import Series, Steps
 from tfwire.analysis._results import FindingKind
+from tfwire.analysis._summary.findings.evaluations import Evaluation
 from tfwire.analysis._summary.findings.gap_rules import Sizes
 from tfwire.analysis._summary.findings.layers import heavy_layer
 from tfwire.analysis._summary.findings.places import place
@@ -156,28 +155,6 @@ def _repeated(account: Account, sample: Sample) -> Iterator[Draft]:
             yield Draft("hot_op", name, time, f"{where}since its inputs are replicated", "repeated")
 
 
-def _forward_only(account: Account, sample: Sample) -> Iterator[Draft]:
-    """An evaluation that runs within the steps, and not between them."""
-    for name, share in stated(sample.model.steps, account.at, "forward_only").items():
-        if (time := share * account.mean(account.ledger.compute)) >= WORK * account.step_ns:
-            where = f"is spent in {quoted(name)}, which runs in the loop and does not train"
-            yield Draft("hot_op", name, time, where, "other function")
-
-
-def other_functions(steps: Steps, series: Series) -> tuple[float, list[Draft]]:
-    """The mean turn of the loop, and what each function that runs between its steps adds to one."""
-    if not (loop := steps.loop_ns(series)):
-        return 0, []
-    drafts, evaluations = [], stated(steps, series.at, "forward_only")
-    for aside, time, calls in steps.asides(series):
-        name = aside.tag or ""
-        where = f"is spent in {plural(calls, 'call')} of {quoted(name)}, "
-        where += "an evaluation or a prediction " * (name in evaluations)
-        where += f"between the steps of {quoted(series.tag or '')}"
-        drafts.append(Draft("hot_op", name, time / len(series.timed), where, "other function"))
-    return loop / len(series.timed), drafts
-
-
 def op_by_op(model: Model, account: Account) -> Iterator[Draft]:
     """Eager work whose ops are long enough to hide their launches."""
     if (calls := account.mean(account.ledger.calls)) < _FEWEST_OPS:
@@ -217,7 +194,9 @@ def _explained(account: Account, sample: Sample, found: list[Draft]) -> list[Dra
     return found
 
 
-def waste(account: Account, sample: Sample, knows_uneven: bool) -> list[Draft]:
+def waste(
+    account: Account, sample: Sample, evaluations: list[Evaluation], knows_uneven: bool
+) -> list[Draft]:
     """The most general thing that can be said against compiled work, beside what is known."""
     if found := [*_repeated(account, sample)]:
         return found
@@ -225,13 +204,9 @@ def waste(account: Account, sample: Sample, knows_uneven: bool) -> list[Draft]:
     found = found or [*_hot_op(account, sample, _slow_kinds(sample), COMMON)]
     time = sum(op.time_ns for op in found)
     # An evaluation runs the model's own ops, so it explains a hot one that is not far larger.
-    wider = chain(
-        (each for each in _forward_only(account, sample) if each.time_ns > time / _DOMINANT[1]),
-        (
-            each
-            for each in ([] if knows_uneven else heavy_layer(account, sample))
-            if each.time_ns > time * _DOMINANT[1]
-        ),
-    )
-    found = [*islice(wider, 1)] or found
+    for each in evaluations:
+        if each.time_ns > time / _DOMINANT[1]:
+            return [each.draft]
+    layers = [] if knows_uneven else heavy_layer(account, sample)
+    found = [each for each in layers if each.time_ns > time * _DOMINANT[1]] or found
     return _explained(account, sample, found)
