@@ -295,3 +295,10 @@ def test_a_new_iterator_in_every_step_is_told(is_new):
     found = only(Gpus(fill, 8).made.data)
     assert found.kind == "input" and ("a new iterator 8 times" in found.text) == is_new
     assert found.share == pytest.approx(0.6, abs=0.01)
+
+
+def test_the_table_of_libraries_is_sorted_since_it_is_bisected():
+    from tfwire._formats.meaning import frames
+
+    stems = [line.partition(" ")[0] + " " for line in frames._table()]
+    assert len(stems) > 100 and stems == sorted(stems)

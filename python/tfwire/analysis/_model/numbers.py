@@ -58,8 +58,9 @@ def integers(data: bytes) -> Sequence[int]:
 
 def picked(column: Sequence[int], places: Iterable[int]) -> array[int]:
     """Some of a column's values."""
-    # With two more, the getter always gives a tuple.
-    return array("q", itemgetter(0, 0, *places)(column)[2:] if column else ())
+    places = tuple(places)
+    # The getter gives a tuple only for two or more.
+    return array("q", itemgetter(*places)(column) if places[1:] else (column[at] for at in places))
 
 
 def summed(keys: Iterable[_K], amounts: Iterable[Any]) -> dict[_K, Any]:
