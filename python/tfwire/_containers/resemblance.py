@@ -16,6 +16,8 @@ from tfwire._schema.descriptors import MESSAGES, Descriptor, FieldDescriptor
 UNBOUNDED = 1 << 70
 # A real trace has proved itself long before this many fields.
 _FIELDS_PER_RECORD = 48
+# Behind a checksum, a device's name and the start of its first node are proof enough.
+_FIELDS_AFTER_DEVICE = 8
 _FIELD, _STRING, _DEVICE_NAME = 1.0, 1.0, 8.0
 # A newer TensorFlow adds fields, and a killed one leaves a cut file; neither says much.
 _UNKNOWN, _CUT = 0.25, 0.25
@@ -27,8 +29,8 @@ _DEVICE_FIELD = MESSAGES["DeviceStepStats"].fields_by_name["device"]
 class Resemblance:
     """Evidence for and against. A range may run past the end of `data`, which is only a head."""
 
-    def __init__(self, data: bytes, is_whole: bool) -> None:
-        self._data, self._is_whole = data, is_whole
+    def __init__(self, data: bytes, is_whole: bool, is_checked: bool = False) -> None:
+        self._data, self._is_whole, self._is_checked = data, is_whole, is_checked
         self._budget = 0
         self.support = self._faults = 0.0
         self._unknown = 0
@@ -117,6 +119,8 @@ class Resemblance:
                 self._faults += _MISFIT
             elif field is _DEVICE_FIELD and value.startswith(b"/"):
                 self.support, self._has_device = self.support + _DEVICE_NAME, True
+                if self._is_checked and self.is_spotless:
+                    self._budget = min(self._budget, _FIELDS_AFTER_DEVICE)
             else:
                 self.support += _STRING
 

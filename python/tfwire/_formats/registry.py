@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ _DECODERS = {
 }
 
 
+@cache
 def _member(package: str, module: str, name: str) -> Any:
     return getattr(import_module(f"tfwire._formats.{package}.{module}"), name)
 

@@ -77,6 +77,20 @@ fn checksums_give_the_standard_check_values() {
 }
 
 #[test]
+fn long_checksums_agree_with_the_bitwise_definition() {
+    let bytes: Vec<u8> = (0..3000_u32).map(|at| (at.pow(2) >> 3) as u8).collect();
+    let shift = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
+    for start in [0, 1, 31] {
+        let mut crc = u32::MAX;
+        for end in start..bytes.len() {
+            let masked = (!crc).rotate_right(15).wrapping_add(0xa282_ead8);
+            assert_eq!(masked_crc(&bytes[start..end]), masked, "{start}..{end}");
+            crc = (0..8).fold(crc ^ u32::from(bytes[end]), shift);
+        }
+    }
+}
+
+#[test]
 fn tensorflows_records_are_framed() {
     let file = data("traces/small.steps.tfrecord");
     let (size, run) = (file.len() / 3, |bytes| Framing::TfRecord.run(bytes, 0, u64::MAX, 9, 1));

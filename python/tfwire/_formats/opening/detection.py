@@ -85,10 +85,11 @@ class _Detector:
         """Of those that fit equally, the first."""
         weighed = []
         for layout, ranges in choices:
-            evidence = Resemblance(self._head, self._is_whole).weigh(layout.message, ranges)
-            weighed.append((layout, evidence))
+            is_checked = layout.format == "tfrecord"
+            evidence = Resemblance(self._head, self._is_whole, is_checked)
+            weighed.append((layout, evidence.weigh(layout.message, ranges)))
             # Behind a checksum, no other message looks so much like a trace.
-            if layout.format == "tfrecord" and evidence.is_flawless and evidence.names_a_device:
+            if is_checked and evidence.is_flawless and evidence.names_a_device:
                 break
         return max(weighed, key=lambda item: item[1].rank)
 

@@ -3,7 +3,6 @@
 use super::copies::copies;
 use super::names::Names;
 use super::request::Type;
-use crate::message::wire::prefetch;
 use arrow_array::{
     ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, ListArray, StringArray,
     UInt32Array,
@@ -12,6 +11,7 @@ use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, Offs
 use arrow_schema::{ArrowError, DataType, Field};
 use std::ops::Range;
 use std::sync::Arc;
+use wide::u8x16;
 
 /// Stands for null among plain numbers.
 pub const NULL: i64 = i64::MIN;
@@ -100,12 +100,7 @@ impl Values {
         self.rows = Some(ends.len() - 1);
         (end <= limit).then(|| {
             bytes.reserve(end - start);
-            for text in all.flatten() {
-                prefetch(bytes.as_ptr_range().end);
-                bytes.extend_from_slice(text);
-            }
-            // They are still in the fastest cache.
-            if *ascii == start && is_ascii(&bytes[start..]) {
+            if append_all(bytes, all.flatten()) && *ascii == start {
                 *ascii = end;
             }
             end - start
@@ -210,6 +205,38 @@ impl Values {
             }
         })
     }
+}
+
+/// Whether they are all ASCII. It takes 64 bytes a turn, in blocks that overlap at a text's end,
+/// since a branch on each text's size is hard to predict.
+#[inline(always)]
+fn append_all<'a>(bytes: &mut Vec<u8>, texts: impl Iterator<Item = &'a [u8]>) -> bool {
+    const BLOCK: usize = size_of::<u8x16>();
+    let (mut bits, mut are_ascii) = (u8x16::ZERO, true);
+    for text in texts {
+        let Some(last) = text.len().checked_sub(BLOCK) else {
+            are_ascii &= is_ascii(text);
+            bytes.extend_from_slice(text);
+            continue;
+        };
+        bytes.reserve(text.len());
+        let (into, mut at) = (bytes.as_mut_ptr_range().end, 0);
+        while at < text.len() {
+            crate::cache::fetch(into.wrapping_add(at + 2048));
+            for from in [0, 1, 2, 3].map(|index| last.min(at + index * BLOCK)) {
+                // SAFETY: the block ends within the text, and as much room was reserved.
+                unsafe {
+                    let block = text.as_ptr().add(from).cast::<u8x16>().read_unaligned();
+                    into.add(from).cast::<u8x16>().write_unaligned(block);
+                    bits |= block;
+                }
+            }
+            at += 4 * BLOCK;
+        }
+        // SAFETY: the blocks covered the whole text.
+        unsafe { bytes.set_len(bytes.len() + text.len()) };
+    }
+    are_ascii && bits.to_bitmask() == 0
 }
 
 /// Nearly all text is, so the early exit of the standard library's test would only add branches.

@@ -11,10 +11,19 @@ fn masked(crc: u32) -> u32 {
     crc.rotate_right(15).wrapping_add(MASK_DELTA)
 }
 
+#[inline]
+fn crc32c(bytes: &[u8]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(crc) = super::folding::crc32c(bytes) {
+        return crc;
+    }
+    crc32_iscsi(bytes)
+}
+
 /// The checksum that a TFRecord stores for `bytes`.
 #[inline]
 pub fn masked_crc(bytes: &[u8]) -> u32 {
-    masked(crc32_iscsi(bytes))
+    masked(crc32c(bytes))
 }
 
 /// The same, on several threads if `bytes` are many.
@@ -23,7 +32,7 @@ pub fn masked_crc_on(threads: usize, bytes: &[u8]) -> u32 {
     if threads < 2 || bytes.len() <= PIECE_BYTES {
         return masked_crc(bytes);
     }
-    let check = |piece: &[u8]| (u64::from(crc32_iscsi(piece)), piece.len() as u64);
+    let check = |piece: &[u8]| (u64::from(crc32c(piece)), piece.len() as u64);
     let pieces = parallel::map(bytes.chunks(PIECE_BYTES).collect(), threads, check);
     let join = |all, (own, size)| checksum_combine(CrcAlgorithm::Crc32Iscsi, all, own, size);
     masked(pieces.into_iter().fold(0, join) as u32)

@@ -2,4 +2,6 @@
 
 pub mod checksum;
 pub mod envelope;
+#[cfg(target_arch = "x86_64")]
+mod folding;
 pub mod framing;
