@@ -302,3 +302,18 @@ def test_the_table_of_libraries_is_sorted_since_it_is_bisected():
 
     stems = [line.partition(" ")[0] + " " for line in frames._table()]
     assert len(stems) > 100 and stems == sorted(stems)
+
+
+def test_leaving_a_with_block_is_no_input():
+    leaving = "$contextlib.py:141 __exit__", "$builtins next", "$threading.py:1087 join"
+    found = only(program((("$train.py:79 persist", *leaving), 600)))
+    assert (found.kind, found.name) == ("host", "persist") and "contextlib" not in found.text
+
+
+@pytest.mark.parametrize(("name", "count"), [("$data.py:12 load", 0), ("load", 1)])
+def test_traced_python_takes_a_larger_share_to_be_blamed(name, count):
+    def fill(run):
+        run.host(name, 1, 120)
+        run.layers(124, 876, launch=(122, 1))
+
+    assert len(analysis.summary(Gpus(fill, 8).made.data).findings) == count

@@ -65,6 +65,17 @@ def test_eager_ops_with_no_frames_are_known_by_what_they_write():
     assert "among them `WriteSummary`" in found.text and "less often" in found.advice
 
 
+def test_a_chores_eager_ops_and_the_time_around_them_are_one_finding():
+    def fill(run):
+        run.layers(70_000, 30_000)
+        for at in range(12):
+            run.host("EagerExecute", 10 + at * 5800, 2600, eager_op="ReadVariableOp")
+
+    (found,) = analysis.summary(Gpus(fill, 8, lambda _: 100_000).made.data).findings
+    assert "NumPy" in found.text and "the host takes 70.0 ms" in found.text
+    assert "less often" in found.advice
+
+
 def test_a_few_brief_eager_ops_are_the_clue_to_a_long_gap():
     def fill(run):
         run.layers(700, 300)
@@ -72,7 +83,7 @@ def test_a_few_brief_eager_ops_are_the_clue_to_a_long_gap():
             run.host("EagerExecute", 10 + at * 80, 1, eager_op="ReadVariableOp")
 
     (found,) = analysis.summary(Gpus(fill).made.data).findings
-    assert (found.kind, found.name) == ("host", "ReadVariableOp") and "saved" in found.text
+    assert (found.kind, found.name) == ("host", "ReadVariableOp") and "saving" in found.text
 
 
 @pytest.mark.parametrize("name", [BACKWARD, "dense{}/dot_general"])
@@ -92,12 +103,12 @@ def test_a_function_between_steps_is_an_evaluation_only_beside_training(name):
     assert found.name == "jit_holdout" and ("an evaluation" in found.text) == (name == BACKWARD)
 
 
-def evaluating(host_us, around):
+def evaluating(host_us, around, functions=2):
     """Each step trains for 400 us, and evaluates for 300 after `host_us` in `around`."""
 
     def fill(run):
         calls = [("step", BACKWARD, 0, 100), ("holdout", "dense{}/dot_general", 420 + host_us, 75)]
-        for function, scope, start, length in calls:
+        for function, scope, start, length in calls[:functions]:
             run.host(f"PjitFunction({function})", start + 1, 18)
             for at in range(4):
                 facts = {"hlo_module": f"jit_{function}", "hlo_op": f"op.{at}"}
@@ -105,7 +116,7 @@ def evaluating(host_us, around):
                 run.kernel("k", start + 20 + length * at, length, launch=(start + 17, 1), **facts)
         around(run, 420)
 
-    return analysis.summary(Gpus(fill, 8, lambda _: 740 + host_us).made.data)
+    return Gpus(fill, 8, lambda _: 420 + (320 + host_us) * (functions - 1)).made.data
 
 
 @pytest.mark.parametrize("host_us", [200, 900])
@@ -114,10 +125,16 @@ def test_an_evaluation_and_its_work_on_the_host_are_one_finding(host_us):
         run.host("$train.py:30 validate", at, host_us + 319)
         run.host("$numpy concatenate", at + 1, host_us - 2)
 
-    (found,) = evaluating(host_us, around).findings
+    (found,) = analysis.summary(evaluating(host_us, around)).findings
     assert (found.name, found.kind) == ("jit_holdout", "hot_op" if host_us < 300 else "host")
     assert found.time_ns == pytest.approx(max(host_us, 300) * 1000, rel=0.03)
     assert "called from `validate` (train.py:30)" in found.text and "in all" in found.text
+
+
+def test_a_new_evaluation_in_each_step_is_a_regression():
+    before, after = (evaluating(0, lambda *_: None, functions) for functions in (1, 2))
+    assert "`jit_holdout`, which runs in the loop" in analysis.diff(before, after).headline
+    assert not analysis.diff(after, after).regressed
 
 
 def test_an_evaluations_iterator_is_no_second_finding():
@@ -125,7 +142,7 @@ def test_an_evaluations_iterator_is_no_second_finding():
         run.host("MakeIterator::RootDataset", at, 20)
         run.host("TFE_DeleteTensorHandle", at + 20, 180)
 
-    (found,) = evaluating(200, around).findings
+    (found,) = analysis.summary(evaluating(200, around)).findings
     assert found.name == "jit_holdout" and "in all" in found.text
 
 
@@ -139,7 +156,7 @@ def test_other_code_beside_an_evaluation_is_a_finding_of_its_own(is_in_the_loop)
             run.host("$train.py:30 validate", at, 519)
             run.host("$train.py:20 bleu", at + 1, 198)
 
-    first, second = evaluating(200, around).findings
+    first, second = analysis.summary(evaluating(200, around)).findings
     assert first.name == "jit_holdout" and "in all" not in first.text
     assert ("savez" if is_in_the_loop else "bleu") in second.text
 

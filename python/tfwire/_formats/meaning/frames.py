@@ -62,6 +62,11 @@ class Frame(NamedTuple):
         return self.key == ("stop_trace", "profiler.py")
 
     @property
+    def manages_context(self) -> bool:
+        """Whether it enters or leaves a `with` block."""
+        return bool(self.library) and self.name in ("__enter__", "__exit__", "__contextmanager__")
+
+    @property
     def frees(self) -> bool:
         """Whether it frees a tensor of TensorFlow's, or the resource that one stands for."""
         return self.name == "TFE_DeleteTensorHandle"

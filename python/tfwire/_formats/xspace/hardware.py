@@ -24,7 +24,7 @@ _Long = tuple[Op, Program, Instruction]
 _LONGEST_OPS, _COMPARED_OPS, _SHAPED_OPS, _COSTED_PRODUCTS = 3, 8, 64, 1000
 # A table has this many times as many rows as columns, and its update takes this share of the work.
 _TALL, _TABLE_SHARE = 16, 0.2
-_FEWEST_POSITIONS = 8
+_FEWEST_POSITIONS, _ONE_HOT_STEPS = 8, 3
 # A product lags if another does this many times its FLOPs, and its bytes, in the same time. The
 # first convolution of a sound model, with its three channels, can be 20 times slower than the rest.
 _FLOPS_LEAD, _BYTES_LEAD = 50, 4
@@ -172,10 +172,13 @@ def _one_hot_operand(program: Program, own: Instruction) -> Instruction | None:
         return None
     with suppress(KeyError):
         for operand in program.operands(own):
-            # It may have been laid out anew for the product.
-            before = program.operands(operand) if len(operand.operand_ids) == 1 else []
-            for each in (*before, operand):
-                if "one_hot" in each.op_name and each.result.elements == operand.result.elements:
+            # It may have been summed, scaled, or laid out anew for the product.
+            chain = [operand]
+            for _ in range(_ONE_HOT_STEPS):
+                arrays = [each for each in program.operands(chain[0]) if each.result.elements > 1]
+                chain[:0] = arrays if len(arrays) == 1 else []
+            for each in chain:
+                if "one_hot" in each.op_name and each.result.elements >= operand.result.elements:
                     return each
     return None
 

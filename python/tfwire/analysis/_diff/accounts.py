@@ -13,11 +13,11 @@ from tfwire.analysis._diff.runs import Run
 from tfwire.analysis._model.account import Account
 from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, Profile, causes
-from tfwire.analysis._model.facts import doubted
+from tfwire.analysis._model.facts import doubted, stated
 from tfwire.analysis._model.model import Model
 from tfwire.analysis._model.numbers import mean, quantile, steady_mean, summed
 from tfwire.analysis._summary.findings.diagnosis import subject
-from tfwire.analysis._summary.findings.evaluations import other_functions
+from tfwire.analysis._summary.findings.evaluations import other_functions, within_steps
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords
 from tfwire.analysis._summary.findings.rivals import rival, starved
@@ -144,6 +144,16 @@ class Accounts:
             text = _text(draft, turn_ns, LOOP, before := times.get(draft.name, 0))
             yield Grown(draft.name, before, draft.time_ns, growth, False, text)
 
+    def _evaluations(self, old: Account, new: Account) -> Iterator[Grown]:
+        """A function that did not run in the steps before has no op to be compared with."""
+        before, run = self._runs
+        model, known = run.recording.model, stated(before.recording.steps, old.at, "forward_only")
+        for each in within_steps(GapRules(new, model.steps), Sample(model, new.at)):
+            growth = min(each.time_ns, new.step_ns - old.step_ns)
+            if not known and growth >= NAMED * self._scale * old.step_ns:
+                text = _text(each.draft, new.step_ns, subject(model, run.series, new), 0)
+                yield Grown(each.draft.name, 0, each.draft.time_ns, growth, False, text)
+
     def _eager(self, old: Account, new: Account) -> Iterator[Grown]:
         """Ops that lost their compiler are all slower, as they would be on a slower machine."""
         models, (_, run) = [run.recording.model for run in self._runs], self._runs
@@ -175,7 +185,8 @@ class Accounts:
         found = [*self._gaps(self._old, self._new), *self._functions(self._old)]
         if found or self._new.step_ns < _LONGER * self._old.step_ns:
             return found
-        return [*self._eager(self._old, self._new)] or [*self._rivals(self._old, self._new)]
+        rules = (self._evaluations, self._eager, self._rivals)
+        return next(filter(None, ([*rule(self._old, self._new)] for rule in rules)), [])
 
     def words(self, change: Change) -> str | None:
         """An op that regressed, as a finding."""

@@ -37,7 +37,14 @@ _SORTS: dict[str, Sort] = {
 def entry(frames: Stack) -> Frame | None:
     """The call with which the user's code was left for good."""
     left = [*takewhile(lambda frame: frame.library, reversed(frames))][::-1]
-    return next((frame for frame in left if frame.name != "next"), left[0] if left else None)
+    telling = (frame for frame in left if frame.name != "next" and not frame.manages_context)
+    return next(telling, left[0] if left else None)
+
+
+def _gets_input(frames: Stack) -> bool:
+    """A context manager resumes its generator with `next`, and that gives no input."""
+    own = takewhile(lambda frame: not (frame.manages_context and frame.is_aside), frames)
+    return any(frame.gets_input and frame.is_aside for frame in own)
 
 
 class Profile:
@@ -145,7 +152,7 @@ def causes(costs: Mapping[Blame, float], calls: float) -> list[Cause]:
     for branch in map(Profile, branches.values()):
         lead = branch.lead()
         key: tuple[Sort, str | None] = "code", _name(lead)
-        if branch.share(lambda own: any(f.gets_input and f.is_aside for f in own.path)) >= 0.5:
+        if branch.share(lambda own: _gets_input(own.path)) >= 0.5:
             key = "loader", key[1]
         elif is_eager and (
             branch.share(lambda blame: blame.why == "launch") >= _LAUNCHING

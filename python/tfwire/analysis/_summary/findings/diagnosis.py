@@ -143,8 +143,8 @@ class Diagnosis:
         )
         work = [each for each in work if each.name not in told]
         locked += (own for each in evaluations if each.draft in work for own in each.causes)
-        for cause in (cause for cause in causes if cause is not explained and cause not in locked):
-            draft = GapWords(gaps).draft(cause)
+        causes_left = [each for each in causes if each is not explained and each not in locked]
+        for cause, draft in GapWords(gaps).drafts(causes_left):
             is_one = work and _is_of(work[0], cause, gaps)
             yield _with_its_ops(draft, work.pop(0)) if is_one else draft
         yield from exchanges(account, sample, sum(each.time_ns for each in uneven))

@@ -119,7 +119,11 @@ class GapRules:
 
     def stands_out(self, cause: Cause) -> bool:
         account, cost = self.account, self.cost(cause)
-        if cause.sort not in SORTS or cost < (least := SORTS[cause.sort][1] * account.step_ns):
+        if cause.sort not in SORTS:
+            return False
+        # The Python tracer makes a sound loop's own code look dearer than it is.
+        is_traced = cause.sort in ("code", "loader") and account.ledger.judge.code.is_traced
+        if cost < (least := (COMMON if is_traced else SORTS[cause.sort][1]) * account.step_ns):
             return False
         times = account.by_step(cause.profile.costs)
         if cause.sort == "compile":

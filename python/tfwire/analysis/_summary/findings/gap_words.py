@@ -31,6 +31,11 @@ _LISTED_STEPS, _SEVERAL = 3, 6
 # A recorded call is a clue to some unnamed time from this share of it.
 _CLUE = 0.03
 _NAME = attrgetter("name")
+_OF_VARIABLES = ", as in saving the variables or copying them to NumPy"
+
+
+def _reads_variables(op: str | None) -> bool:
+    return (op or "").startswith(("VarHandle", "ReadVariable"))
 
 
 def listed(steps: Steps, at: Sequence[int], among: Sequence[int]) -> str:
@@ -59,6 +64,22 @@ class GapWords:
             return ""
         steps = listed(self._steps, list(hits), account.at)
         return f" ({duration(mean(list(hits.values())))}{' each' * (len(hits) > 1)} in {steps})"
+
+    def drafts(self, causes: Sequence[Cause]) -> list[tuple[Cause, Draft]]:
+        """With no frames, a chore shows as eager ops, tracing and unnamed time: one cause."""
+        found = [(cause, self.draft(cause)) for cause in causes]
+        parts = [
+            (cause, draft)
+            for cause, draft in found
+            if cause.sort in ("eager", "loop", "between") or draft.name == COMPILING
+        ]
+        is_chore = any(draft.advice == "periodic" for _, draft in parts)
+        if len(parts) < 2 or not is_chore or self._account.ledger.judge.code.is_traced:
+            return found
+        cause, first = max(parts, key=lambda part: (part[1].advice == "periodic", part[1].time_ns))
+        whole = duration(sum(draft.time_ns for _, draft in parts))
+        first = first._replace(where=f"{first.where}. In all, the host takes {whole} for that")
+        return [(cause, first), *(each for each in found if each not in parts)]
 
     def draft(self, cause: Cause) -> Draft:
         """A cause in words."""
@@ -144,12 +165,15 @@ class GapWords:
             where += f", most of all {quoted(function)}" if function else ""
             # With no frames to tell what they are for, the op that keeps their result may.
             sink = profile.main(lambda own: own.name if Legend.chore(own.name) else None, 0)
-            if sink and not found and function in (None, sink):
-                where += f", among them {quoted(sink)}" * (not function)
+            reads = not found and _reads_variables(function)
+            if sink and not found:
+                where += f", among them {quoted(sink)}" * (function != sink)
                 where += f", which {Legend.chore(sink)}"
+            elif reads:
+                where += _OF_VARIABLES
             where += (f", in {found.words}" if found else "") + (when := self._when(profile))
             name = found.name if found else function or MANY_OPS
-            how = "periodic" if when or sink else "eager"
+            how = "periodic" if when or sink or reads else "eager"
             return Draft("launch", name, cost, where, how, found and found.detail)
         what, sizes = quoted(function) if function else "ops", self._rules.sizes
         if self._rules.are_many:
@@ -180,8 +204,8 @@ class GapWords:
         elif op := self._eager_op(profile):
             name, detail = op, None
             where = f"is spent on the host, around eager ops like {quoted(op)}"
-            if op.startswith(("VarHandle", "ReadVariable")):
-                where += ", as when the variables are saved or copied"
+            if _reads_variables(op):
+                where, advice = where + _OF_VARIABLES, "periodic"
         elif cause.sort == "between" and not has_frames:
             name, detail, where, advice = BETWEEN_STEPS, None, "passes between steps", "between"
         else:
@@ -199,7 +223,7 @@ class GapWords:
             needs_it = lead and any(
                 f.key == lead.key for own in self._rules.waits for f in own.stack
             )
-            advice = "sync" if cost <= compute and not needs_it else advice
+            advice = "sync" if cost <= compute and not needs_it and advice != "upload" else advice
         kind: FindingKind = "input" if cause.sort == "loader" else "host"
         return Draft(kind, name, cost, where, advice, detail)
 
