@@ -2,7 +2,7 @@
 
 import sys
 
-from tfwire._cli.main import program
+from tfwire._cli.program import program
 
 if __name__ == "__main__":
     sys.exit(program())

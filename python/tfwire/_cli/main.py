@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import io
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 
@@ -25,7 +22,6 @@ from tfwire._text import WIDTH
 from tfwire._version import VERSION
 
 _BAD_INPUT, _SIGNALLED = 2, 128
-_OBJECTS_PER_COLLECTION = 1_000_000
 _MODULES = {
     "info": ("info",),
     "rewriting": ("cat", "convert"),
@@ -97,8 +93,6 @@ def _run(argv: Sequence[str] | None, signals: Signals) -> int:
     if argv is None:
         argv = sys.argv[1:]
         redirect_as_on_unix()
-        # Nearly all that a command makes lasts until its end.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
     # No analysis multiplies matrices, and NumPy would start a thread on every core for that.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = _parser(next(iter(argv), None)).parse_args(argv)
@@ -132,19 +126,3 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _run(argv, signals)
     except KeyboardInterrupt:
         return _SIGNALLED + (signals.received or signal.SIGINT)
-
-
-def program() -> int:
-    """Runs the process's own command line, and ends it without taking every object apart."""
-    statuses: list[int] = []
-
-    def leave() -> None:
-        if statuses:
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-            os._exit(statuses[0])
-
-    # Threads have ended by then, and whatever the command registers runs first.
-    atexit.register(leave)
-    statuses.append(main())
-    return statuses[0]

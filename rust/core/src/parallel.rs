@@ -1,21 +1,51 @@
 //! Shares independent jobs among threads that last for one call.
 
+use std::panic;
 use std::sync::{Mutex, PoisonError};
-use std::{panic, thread};
+use std::thread::{self, JoinHandle};
+
+/// Threads that are joined when this is dropped.
+struct Helpers(Vec<JoinHandle<()>>);
+
+impl Drop for Helpers {
+    fn drop(&mut self) {
+        let failures = Vec::from_iter(self.0.drain(..).filter_map(|helper| helper.join().err()));
+        if let Some(cause) = failures.into_iter().next().filter(|_| !thread::panicking()) {
+            panic::resume_unwind(cause);
+        }
+    }
+}
+
+/// Linux may queue a new thread behind its parent for 10 ms while another core idles, as it does in
+/// a virtual machine. That is as long as most jobs take. So it is moved off, and then left free.
+#[cfg(target_os = "linux")]
+fn send_away(helper: &JoinHandle<()>) {
+    use std::os::unix::thread::JoinHandleExt;
+    const SIZE: usize = size_of::<libc::cpu_set_t>();
+    // SAFETY: zeros are an empty set, the sets have the stated size, the core lies within them,
+    // and the thread has not been joined. A call that fails changes nothing.
+    unsafe {
+        let (mut allowed, here) = (std::mem::zeroed(), libc::sched_getcpu() as usize);
+        if libc::sched_getaffinity(0, SIZE, &mut allowed) == 0 && here < 8 * SIZE {
+            let mut others = allowed;
+            libc::CPU_CLR(here, &mut others);
+            for cores in [others, allowed] {
+                libc::pthread_setaffinity_np(helper.as_pthread_t() as _, SIZE, &cores);
+            }
+        }
+    }
+}
 
 /// Runs `own` on this thread, and `work` on each helper that the system grants.
 fn share(helpers: usize, work: &(dyn Fn() + Sync), own: &mut dyn FnMut()) {
-    if helpers == 0 {
-        return own();
+    let mut started = Helpers(Vec::with_capacity(helpers));
+    for _ in 0..helpers {
+        // SAFETY: `started` joins the thread before `work` can go, even in a panic.
+        started.0.extend(unsafe { thread::Builder::new().spawn_unchecked(work) });
+        #[cfg(target_os = "linux")]
+        started.0.last().inspect(|helper| send_away(helper));
     }
-    thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> = (0..helpers).filter_map(spawn).collect();
-        own();
-        for helper in helpers {
-            helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
-        }
-    });
+    own();
 }
 
 /// The results of `work` on each job, in order.

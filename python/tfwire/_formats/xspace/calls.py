@@ -6,7 +6,6 @@ import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 from tfwire._formats.xspace.shapes import JAX_CALL, Shape, function_of
 from tfwire._schema import profile as role
@@ -49,28 +48,25 @@ def calls_of(rows: Sequence[CallRow], shapes: Sequence[Shape]) -> list[Call]:
     ]
     # Keras 3 gives one name to its functions for training and for evaluation.
     training = {call.name for call in calls if call.is_backward and call.sort == "function"}
-    return [
-        call._replace(name=f"{call.name} (no gradients)")
-        if call.name in training and call.work and not call.is_backward
-        else call
-        for call in calls
-    ]
+    for at, call in enumerate(calls if training else ()):
+        if call.name in training and call.work and not call.is_backward:
+            calls[at] = call._replace(name=f"{call.name} (no gradients)")
+    return calls
 
 
 def by_step(calls: Sequence[Call], windows: Sequence[Window], count: int) -> list[str | None]:
     """The `calls` column, for `count` steps and what lies outside them."""
-    starts = [window[0] for window in windows]
-    found: list[list[str]] = [[] for _ in range(count + 1)]
-    listed: dict[tuple[int, str], list[str]] = defaultdict(list)
+    starts, found = [window[0] for window in windows], defaultdict[int, list[str]](list)
+    listed = defaultdict[str, dict[int, list[str]]](dict)
     for start, _, _, name, work, done, sort, _ in calls:
         if sort in ("module", "function"):
             at = bisect_right(starts, start) - 1
             step = windows[at][2] if at >= 0 and start <= windows[at][1] else count
             # JAX's call returns before its work is done.
-            is_known = work or sort == "function"
-            listed[step, name].append(str((done - start) // 1000) if is_known else "null")
+            latency = str((done - start) // 1000) if work or sort == "function" else "null"
+            listed[name].setdefault(step, []).append(latency)
     # Making an encoder for each step would take longer than all the rest.
-    quoted = cache(json.dumps)
-    for (step, name), latencies in listed.items():
-        found[step].append(f"{quoted(name)}:[{','.join(latencies)}]")
-    return [f"{{{','.join(own)}}}" if own else None for own in found]
+    for name, steps in zip(map(json.dumps, listed), listed.values(), strict=True):
+        for step, latencies in steps.items():
+            found[step].append(f"{name}:[{','.join(latencies)}]")
+    return [f"{{{','.join(own)}}}" if own else None for own in map(found.get, range(count + 1))]

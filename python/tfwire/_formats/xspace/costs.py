@@ -12,7 +12,8 @@ from tfwire._formats.hlo.program import Instruction, Program
 from tfwire._formats.meaning.costs import Cost, Plan
 from tfwire._formats.meaning.naming import is_dense_math
 from tfwire._formats.xspace.labels import INFERRED, Label, stated_count
-from tfwire._formats.xspace.shapes import Line, Shape
+from tfwire._formats.xspace.lines import Line
+from tfwire._formats.xspace.shapes import Shape
 from tfwire._formats.xspace.steps.plans import Evidence
 from tfwire._schema import profile as role
 from tfwire._schema.fields import Fields
@@ -60,10 +61,9 @@ class Ops:
         self._evidence, self._costs = evidence, cache(Costs)
         self.variants: dict[Op, list[int]] = defaultdict(list)
         self.times = Counter[Op]()
-        for at, (variant, label) in enumerate(zip(evidence.variants, evidence.labels, strict=True)):
-            shape = evidence.shapes[variant[0]]
+        for at, variant, shape, label in evidence.each_working():
             is_known = not shape.role & role.IN_GRAPH or label.timeline_label == INFERRED
-            if label.hlo_op and shape.role & role.WORK and label.kind != "host" and is_known:
+            if label.hlo_op and is_known:
                 self.variants[op := (*shape.home, label.hlo_op)].append(at)
                 self.times[op] += variant[5]
         self._modules = list(dict.fromkeys(op[:2] for op in self.variants))

@@ -9,8 +9,10 @@ from tfwire._backend import primitives
 from tfwire._containers.documents import DocumentCutter
 from tfwire._containers.pieces import Block, Damage, Piece
 from tfwire._errors import DecodeError, LimitError, TruncatedError
+from tfwire._formats.xspace import head_start
 from tfwire._patterns import lazily
 from tfwire._schema import wire
+from tfwire._sources.window import FileWindow
 
 # A plane, an error, a warning or a host's name.
 FIRST_TAGS = b"\x0a\x12\x1a\x22"
@@ -105,6 +107,8 @@ class ProfileCutter(DocumentCutter):
         if self.is_growing:
             # Nothing in it shows that it is whole, so the follower decides.
             return
+        if isinstance(window, FileWindow) and window.reads_anywhere and not window.offset:
+            window.data = head_start.data_of(window.file.fileno()) or window.data
         if window.surely_holds(limit + 1) or window.fill(limit + 1):
             error = self._error(LimitError, self._options.over_limit())
             self.record += 1

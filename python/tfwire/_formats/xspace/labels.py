@@ -9,8 +9,9 @@ from functools import lru_cache
 from tfwire._formats.hlo.program import Instruction, Program, Source, is_library
 from tfwire._formats.meaning.naming import is_python_op, scope_path
 from tfwire._formats.xspace import graphs, ops
+from tfwire._formats.xspace.lines import Line
 from tfwire._formats.xspace.programs import Programs, split_id
-from tfwire._formats.xspace.shapes import Line, Shape, function_of
+from tfwire._formats.xspace.shapes import Shape, function_of
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import VariantRow
@@ -25,6 +26,7 @@ _SENDS = lazily(r"(?:send|recv)(?:-done)?\Z")
 _BACKWARD = lazily(r"transpose\(|gradient_tape/|gradients(?:_\d+)?/")
 _SCOPE_CATEGORIES = ("annotation", "runtime", "input", "compile")
 _COUNTS = {"flops", "model_flops", "bytes_accessed", "memcpy_details", "num_occurrences"}
+_MEMORY = role.ALLOCATES | role.FREES
 _NO_OWNER = ("", "(null)", "dummy")
 
 
@@ -187,8 +189,7 @@ def _host(shape: Shape, scope: int, call: Shape | None) -> Label:
 def _inferred(shapes: Sequence[Shape], variants: Sequence[VariantRow]) -> dict[int, Instruction]:
     kernels: dict[Program, list[graphs.Kernel]] = defaultdict(list)
     for index, variant in enumerate(variants):
-        shape = shapes[variant[0]]
-        if shape.role & role.IN_GRAPH and (program := shape.home[1]):
+        if (shape := shapes[variant[0]]).role & role.IN_GRAPH and (program := shape.home[1]):
             graph = shape.text("hlo_op"), shape.integer("cuda_graph_id")
             kernels[program].append(graphs.Kernel(variant[6], index, shape.name, graph))
     elsewhere = defaultdict(set)
@@ -202,24 +203,41 @@ def _inferred(shapes: Sequence[Shape], variants: Sequence[VariantRow]) -> dict[i
     }
 
 
+def _label(shape: Shape, scope: int, call: Shape | None, work: Label | None) -> Label:
+    if shape.role & _MEMORY:
+        return _memory(shape)
+    if shape.is_on_host and (shape.kind != "op" or scope == role.INPUT):
+        return _host(shape, scope, call if scope == role.COMPILE else None)
+    if shape.role & role.NAMED_BY_CALL:
+        op = function_of(call) if call else None
+        return Label(shape.name, shape.kind, None, op, op)
+    if shape.kind != "other":
+        return work or _work(shape)
+    module = split_id(shape.name)[0] if shape.line == Line.MODULES else None
+    return Label(shape.name, shape.kind, shape.category, module=module)
+
+
+def plain_labels(shapes: Sequence[Shape], work: dict[int, Label]) -> list[Label]:
+    """Each shape's, where nothing around its events changes that. `work` is from `work_labels`."""
+    return [_label(own, own.role & role.SCOPE, None, work.get(n)) for n, own in enumerate(shapes)]
+
+
 def labels(
-    shapes: Sequence[Shape], variants: Sequence[VariantRow], work: dict[int, Label]
+    shapes: Sequence[Shape], variants: Sequence[VariantRow], plain: Sequence[Label]
 ) -> list[Label]:
-    """A label for each variant. `work` is what `work_labels` gave."""
-    inferred, found = _inferred(shapes, variants), []
-    for index, (number, scope, caller, _, _, _, _, _) in enumerate(variants):
-        shape, call = shapes[number], None if caller is None else shapes[caller]
-        if shape.role & (role.ALLOCATES | role.FREES):
-            label = _memory(shape)
-        elif shape.is_on_host and (shape.kind != "op" or scope == role.INPUT):
-            label = _host(shape, scope, call if scope == role.COMPILE else None)
-        elif shape.role & role.NAMED_BY_CALL:
-            op = function_of(call) if call else None
-            label = Label(shape.name, shape.kind, None, op, op)
-        elif shape.kind != "other":
-            label = _work(shape, inferred[index]) if index in inferred else work[number]
-        else:
-            module = split_id(shape.name)[0] if shape.line == Line.MODULES else None
-            label = Label(shape.name, shape.kind, shape.category, module=module)
-        found.append(label)
+    """A label for each variant."""
+    # Scopes below that of input matter only to a span that has no category of its own.
+    found = [
+        plain[number]
+        if caller is None
+        and (
+            scope == shapes[number].role & role.SCOPE
+            or (scope < role.INPUT and shapes[number].category)
+            or shapes[number].role & _MEMORY
+        )
+        else _label(shapes[number], scope, None if caller is None else shapes[caller], None)
+        for number, scope, caller, _, _, _, _, _ in variants
+    ]
+    for index, instruction in _inferred(shapes, variants).items():
+        found[index] = _work(shapes[variants[index][0]], instruction)
     return found

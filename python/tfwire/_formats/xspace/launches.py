@@ -9,8 +9,9 @@ from itertools import compress, count, pairwise
 from struct import iter_unpack
 from typing import TYPE_CHECKING
 
+from tfwire._formats.xspace.lines import Line
 from tfwire._formats.xspace.programs import split_id
-from tfwire._formats.xspace.shapes import Line, Shape, function_of
+from tfwire._formats.xspace.shapes import Shape, function_of
 from tfwire._schema import profile as role
 from tfwire._schema.profile import PACKED_SPAN, Cause, RunRow, Span
 from tfwire._schema.wire import UINT64_MASK

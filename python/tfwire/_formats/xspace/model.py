@@ -5,19 +5,20 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from tfwire._backend import primitives
 from tfwire._containers.pieces import Block, Damage, SkippedName
 from tfwire._errors import DecodeError
 from tfwire._formats.meaning import naming
 from tfwire._formats.meaning.costs import encoded_plans
-from tfwire._formats.xspace import functions, hardware, launches, notes, steps
+from tfwire._formats.xspace import events, functions, hardware, head_start, launches, notes, steps
 from tfwire._formats.xspace.calls import by_step, calls_of
-from tfwire._formats.xspace.labels import Label, labels, work_labels
+from tfwire._formats.xspace.labels import Label, labels, plain_labels, work_labels
+from tfwire._formats.xspace.lines import Line
 from tfwire._formats.xspace.planes import Contents
 from tfwire._formats.xspace.programs import Programs
-from tfwire._formats.xspace.shapes import MARKS, VALUES, Line, Setting, Shape, classify, line_kind
+from tfwire._formats.xspace.shapes import Setting, Shape, classify
 from tfwire._formats.xspace.steps.plans import Evidence, Plan
 from tfwire._schema import profile as role
 from tfwire._schema.profile import Correction, Extent, LineRow, PlaneRow, ShapeRow
@@ -73,21 +74,12 @@ class Model(NamedTuple):
         return self._replace(labels=labels, steps=steps)
 
 
-def _read(contents: Contents, threads: int) -> tuple[Profile, list[ShapeRow]] | None:
-    profile = primitives.open_profile(contents.block.data, contents.planes, threads)
-    if profile is None:
-        return None
-    planes = [name for name, _, _ in profile.planes()]
-    kinds = [line_kind(planes[line[0]], line[2] or line[3]) for line in profile.lines()]
-    shapes = profile.read(kinds, VALUES, MARKS)
-    return None if shapes is None else (profile, shapes)
-
-
 def _read_whole_planes(contents: Contents, threads: int) -> tuple[Profile, list[ShapeRow]]:
-    if found := _read(contents, threads):
+    data = contents.block.data
+    if found := head_start.events_of(data) or events.of_planes(data, contents.planes, threads):
         return found
     contents.drop_invalid_planes()
-    if found := _read(contents, threads):
+    if found := events.of_planes(data, contents.planes, threads):
         return found
     raise DecodeError("not a valid XSpace: groups nest too deep in a plane", contents.block.source)
 
@@ -166,16 +158,20 @@ def _linked(
         runs = launches.cpu_runs(profile, shapes)
         modules = launches.tpu_runs(profile, shapes, [names[plane] for plane in plane_of])
     chips = [firsts.setdefault(naming.chip(name), at) for at, name in enumerate(names)]
-    variants, calls, corrections = profile.link([own.role for own in shapes], chips, runs, modules)
-    found = labels(shapes, variants, work)
-    total = sum(
-        variant[5]
-        for variant, label in zip(variants, found, strict=True)
-        if shapes[variant[0]].role & role.WORK and label.kind != "host"
-    )
+    link = partial(profile.link, [own.role for own in shapes], chips, runs, modules)
+    with meanwhile(link, threads) as linking:
+        plain = plain_labels(shapes, work)
+    variants, calls, corrections = linking.result()
+    found = labels(shapes, variants, plain)
+    working = [
+        at
+        for at, variant in enumerate(variants)
+        if shapes[variant[0]].role & role.WORK and found[at].kind != "host"
+    ]
+    total = sum(variants[at][5] for at in working)
     stated = (_stated(planes, name) for name in ("profile_start_time", "profile_stop_time"))
     began, stopped = ((time - origin) * 1000 if time else None for time in stated)
-    facts = plane_of, variants, found, calls_of(calls, shapes), total, began, stopped
+    facts = plane_of, variants, found, calls_of(calls, shapes), working, total, began, stopped
     return Evidence(profile, shapes, *facts), setting, programs, corrections
 
 
@@ -206,11 +202,15 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     evidence, setting, programs, corrections = _linked(profile, rows, expects_gpu, origin, threads)
     signs = notes.losses(evidence, contents.warnings, planes)
     plan = steps.plan(evidence, step_function)
-    plan, extents, told = _divided(evidence, plan, signs, contents.warnings)
-    found = [
-        label._replace(category="step") if variant[0] in plan.marks else label
-        for variant, label in zip(evidence.variants, evidence.labels, strict=True)
-    ]
+    with meanwhile(partial(_divided, evidence, plan, signs, contents.warnings), threads) as divided:
+        costs, windows = list(hardware.facts(evidence, planes)), plan.windows
+        calls = by_step(evidence.calls, windows, plan.count)
+    plan, extents, told = divided.result()
+    if plan.windows is not windows:
+        calls = by_step(evidence.calls, plan.windows, plan.count)
+    found = list(evidence.labels)
+    for at, variant in enumerate(evidence.variants if plan.marks else ()):
+        found[at] = found[at]._replace(category="step") if variant[0] in plan.marks else found[at]
 
     lacks, remarks = notes.lacks(evidence, plan)
     told = [*told, *notes.clocks(corrections, planes), *lacks]
@@ -219,9 +219,9 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     table = _steps_table(block, plan, extents, origin)
     records = len(table["record"])
     said = [*(note._asdict() for note in told), *functions.facts(evidence, plan, programs)]
-    said += hardware.facts(evidence, planes)
+    said += costs
     table["notes"] = [json.dumps(said) if said else None] * records
-    table["calls"] = by_step(evidence.calls, plan.windows, plan.count)[:records]
+    table["calls"] = calls[:records]
 
     counts = Counter({name: 0 for name, _, _ in planes})
     for plane, *_, count in lines:

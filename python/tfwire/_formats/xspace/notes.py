@@ -106,15 +106,14 @@ def clocks(corrections: Sequence[Correction], planes: Sequence[PlaneRow]) -> Ite
 def _work(evidence: Evidence) -> tuple[int, int, int, int]:
     """The time in CUDA graphs, of that with no instruction, with no HLO, and with no start."""
     in_graphs = unknown = unnamed = counted = 0
-    for variant, label in zip(evidence.variants, evidence.labels, strict=True):
-        shape, time = evidence.shapes[variant[0]], variant[5]
-        if shape.role & role.WORK and label.kind != "host":
-            counted += time * (label.occurrences is not None)
-            if shape.role & role.IN_GRAPH:
-                in_graphs += time
-                unknown += time * (label.timeline_label != INFERRED)
-            if label.hlo_op and not (label.name or label.category) and not shape.home[1]:
-                unnamed += time
+    for _, variant, shape, label in evidence.each_working():
+        time = variant[5]
+        counted += time * (label.occurrences is not None)
+        if shape.role & role.IN_GRAPH:
+            in_graphs += time
+            unknown += time * (label.timeline_label != INFERRED)
+        if label.hlo_op and not (label.name or label.category) and not shape.home[1]:
+            unnamed += time
     return in_graphs, unknown, unnamed, counted
 
 

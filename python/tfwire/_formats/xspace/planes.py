@@ -5,9 +5,10 @@ from __future__ import annotations
 from tfwire._containers.pieces import Block, Damage
 from tfwire._errors import BAD_UTF8, CUT, DecodeError, TruncatedError, invalid
 from tfwire._formats.xspace import file
+from tfwire._formats.xspace.events import PLANE
 from tfwire._schema import wire
 
-_PLANE, _ERROR, _WARNING, _HOST = (number << 3 | wire.LEN for number in range(1, 5))
+_ERROR, _WARNING, _HOST = (number << 3 | wire.LEN for number in range(2, 5))
 
 
 def _plane_name(data: bytes, start: int, end: int) -> str:
@@ -31,11 +32,11 @@ class Contents:
     def _lose_rest(self, flaw: int, at: int) -> None:
         """With no checksums, nothing after a bad length can be found again."""
         data, end = self.block.data, self.block.end
-        if flaw != CUT or data[at] not in (_PLANE, _ERROR, _WARNING, _HOST):
+        if flaw != CUT or data[at] not in (PLANE, _ERROR, _WARNING, _HOST):
             error = invalid("XSpace", flaw, at)
             return self._lose(type(error), error.reason, at, end)
         inside = "one of its last fields"
-        if data[at] == _PLANE:
+        if data[at] == PLANE:
             lengths = (stop for stop in range(at + 2, min(at + 7, end)) if data[stop - 1] < 0x80)
             inside = _plane_name(data, next(lengths, end), end)
         return self._lose(TruncatedError, f"the profile ends inside {inside}", at, end)
@@ -46,7 +47,7 @@ class Contents:
         found, data, at = cls(block), block.data, block.start
         try:
             for tag, start, end in wire.fields(data, at, block.end):
-                if tag == _PLANE:
+                if tag == PLANE:
                     found.planes.append((start, end))
                 elif tag in (_ERROR, _WARNING, _HOST):
                     found._add_text(tag, start, end)

@@ -1,4 +1,4 @@
-"""Decides what each line of a profile holds, and what each shape of event is."""
+"""Decides what each shape of event is."""
 
 from __future__ import annotations
 
@@ -8,81 +8,12 @@ from functools import lru_cache
 from itertools import starmap
 
 from tfwire._formats.hlo.program import Program
+from tfwire._formats.xspace.lines import BOOKKEEPING, MEMSET, Line
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import ShapeRow, Stats
 
-# The stats whose values tell shapes apart, and those whose presence does.
-VALUES = (
-    *("hlo_op", "hlo_module", "program_id", "hlo_category", "name", "cuda_graph_id"),
-    *("tf_op", "level 0", "eager_op", "tf_function_call", "graph_type"),
-    *("source", "flops", "model_flops", "bytes_accessed", "memory_access_breakdown"),
-    "memcpy_details",
-    *("allocator_name", "index_on_host", "dropped_traces"),
-)
-_MEMSET = ("Memset_details", "memset_details")
-_BOOKKEEPING = (
-    *("MemAlloc_details", "MemFree_details", "MemoryResidency_details"),
-    *("memalloc_details", "memfree_details", "memory_residency_details"),
-)
-MARKS = (
-    *("kernel_details", *_MEMSET, *_BOOKKEEPING, "correlation_id", "run_id"),
-    *("step_num", "step_name", "epoch_num", "_a", "_c", "_p", "_src"),
-)
-
-
-class Line:
-    """What a line holds. The first four are host threads, numbered by the scope that they give.
-
-    The members of an enum would be several times slower to reach.
-    """
-
-    THREAD = 0
-    RUNTIME_THREAD = role.RUNTIME
-    INPUT_THREAD = role.INPUT
-    COMPILER_THREAD = role.COMPILE
-    STREAM = 4
-    OPS = 5
-    ASYNC_OPS = 6
-    MODULES = 7
-    STEPS = 8
-    UNCOUNTED = 9
-    # A SparseCore's runs are parts of its chip's.
-    PARTS_OF_MODULES = 10
-    # A GPU's line that was named for one of its events. Only its kernels and copies count.
-    MIXED = 11
-
-
-_THREADS = (
-    (lazily(r"tf_data_(?!iterator_get_next)"), Line.INPUT_THREAD),
-    (lazily(r".*(?:CompilerThreadPool|-codegen|llvm-worker)"), Line.COMPILER_THREAD),
-    (
-        lazily(r"tf_|py_xla_|pjrt[-_]|tfrt-|EventFD|(?:switchto|futex)-default|collective_ops"),
-        Line.RUNTIME_THREAD,
-    ),
-)
-_TPU_LINES = {
-    "XLA Ops": Line.OPS,
-    "Sparse Core Ops": Line.OPS,
-    "Async XLA Ops": Line.ASYNC_OPS,
-    "XLA Modules": Line.MODULES,
-    "Sparse Core Modules": Line.PARTS_OF_MODULES,
-    "Steps": Line.STEPS,
-}
 _OP_TYPE = lazily(r"[A-Z_][\w>]*")
-_DERIVED = lazily(r"(?:TensorFlow|Framework|XLA) |Steps|Source code|Launch Stats|_counters_")
-
-
-def line_kind(plane: str, line: str) -> int:
-    """What a line holds, by its name and its plane's."""
-    if plane.startswith("/device:GPU:"):
-        other = Line.UNCOUNTED if _DERIVED.match(line) else Line.MIXED
-        return Line.STREAM if line.startswith("Stream") else other
-    if plane.startswith("/device:TPU:"):
-        return _TPU_LINES.get(line, Line.UNCOUNTED)
-    if not plane.startswith("/host:") or plane.startswith("/host:NVTX") or line.endswith("/NVTX"):
-        return Line.UNCOUNTED
-    return next((kind for names, kind in _THREADS if names.match(line)), Line.THREAD)
 
 
 @lru_cache(1 << 10)
@@ -151,7 +82,7 @@ _INSTANTS = {
     "MemoryDeallocation": role.FREES,
 }
 # These are anchored and exact, so that they never take a user's own annotation.
-_SPANS = lazily(
+_SPANS = re.compile(
     r"(?P<input>Iterator::|MakeIterator::|Prefetch(?:Produce|Consume)$"
     r"|(?:Eager\w*Execute: )?(?:MultiDevice)?IteratorGetNext\w*(?:::|$))"
     r"|(?P<compile>(?:backend_compile(?:_and_load)?|lower_(?:sharding|mesh)_computation"
@@ -311,10 +242,10 @@ _COMMAND_BUFFER = lazily(r"command_buffer|$")
 
 def _stream(shape: Shape) -> None:
     stats = shape.stats
-    if "kernel_details" not in stats and not stats.keys().isdisjoint(_BOOKKEEPING):
+    if "kernel_details" not in stats and not stats.keys().isdisjoint(BOOKKEEPING):
         shape.settle("other", None, role.DUPLICATE)
     elif "kernel_details" not in stats and (
-        not stats.keys().isdisjoint(("memcpy_details", *_MEMSET))
+        not stats.keys().isdisjoint(("memcpy_details", *MEMSET))
         or shape.name.startswith(("Memcpy", "Memset"))
     ):
         shape.settle("copy", None, role.WORK)
@@ -346,7 +277,7 @@ def classify(rows: Sequence[ShapeRow], expects_gpu: bool) -> tuple[list[Shape], 
     """The shapes, each with its role, kind and category."""
     shapes = list(starmap(Shape, rows))
     for shape in (shape for shape in shapes if shape.line == Line.MIXED):
-        is_work = not shape.stats.keys().isdisjoint(("kernel_details", "memcpy_details", *_MEMSET))
+        is_work = not shape.stats.keys().isdisjoint(("kernel_details", "memcpy_details", *MEMSET))
         shape.line = Line.STREAM if is_work else Line.UNCOUNTED
     setting, ops = Setting(shapes, expects_gpu), dict[tuple[int, str], Shape]()
     for shape in shapes:

@@ -100,7 +100,7 @@ def _numbered(columns: Columns, catalog: Any) -> dict[str, array[int]]:
             "q", catalog.names.intern(own) if name in TEXT_COLUMNS else [n or 0 for n in own]
         )
         for name, own in columns.items()
-        if own.count(None) < len(own)
+        if any(own) or own.count(None) < len(own)
     }
 
 

@@ -136,9 +136,10 @@ fn chip_times(roles: &[Cover; WORK_ROLES], windows: &[Window]) -> Vec<[i64; WORK
     let mut times = vec![[0; WORK_ROLES]; windows.len()];
     for role in (0..WORK_ROLES).filter(|role| !roles[*role].intervals.is_empty()) {
         let joined = (role > 0).then(|| union(roles[..=role].iter()));
-        let cover = joined.as_ref().unwrap_or(&roles[0]);
+        let (cover, near) = (joined.as_ref().unwrap_or(&roles[0]), &mut 0);
         for (times, window) in times.iter_mut().zip(windows) {
-            times[role] = cover.within(window.start, window.last) - times.iter().sum::<i64>();
+            let before: i64 = times.iter().sum();
+            times[role] = cover.within((window.start, window.last), near) - before;
         }
     }
     times
@@ -158,12 +159,14 @@ fn mean_times(chips: &[Vec<[i64; WORK_ROLES]>], at: usize) -> [i64; WORK_ROLES] 
 /// The steps in order of time. Each ends by the time that the next begins.
 fn windows(rows: &Rows, steps: &[usize], busy: &Cover, pauses: i64) -> Vec<Window> {
     let nexts = steps.iter().skip(1).map(|next| Some(&rows.steps[*next])).chain([None]);
+    let near = &mut 0;
     Vec::from_iter(steps.iter().zip(nexts).map(|(&step, next)| {
         let own = &rows.steps[step];
         let (start, end) = (own.start, own.start.saturating_add(own.wall));
         let end = next.map_or(end, |next| end.min(next.start));
         let next = next.filter(|next| {
-            let is_idle = || busy.within(end, next.start) < (busy.within(start, end) + 1) / 2;
+            let mut is_idle =
+                || (busy.within((start, end), near) + 1) / 2 > busy.within((end, next.start), near);
             pauses >= limit::ADJACENT_PAUSES && next.number.saturating_sub(own.number) <= 1
                 || pauses == limit::IDLE_PAUSES && is_idle()
         });
@@ -222,8 +225,9 @@ impl Ledger<'_> {
             self.verdicts.add(&scene, self.threads);
         });
         let calls = launches.map_or_else(Vec::new, |own| own.calls);
+        let [near, near_gap] = &mut [0; 2];
         for (at, &Window { step, start, end, last, pause }) in windows.iter().enumerate() {
-            let (busy, means) = (busy.within(start, last), mean_times(&times, at));
+            let (busy, means) = (busy.within((start, last), near), mean_times(&times, at));
             let begun = |time| calls.partition_point(|call| call.0 < time) as i64;
             // A profiler that stopped recording the devices leaves steps that only seem idle.
             if busy > 0 || !self.rows.is_continuous {
@@ -235,7 +239,7 @@ impl Ledger<'_> {
                     collective: means[role::COLLECTIVE as usize],
                     copy: means[role::COPY as usize],
                     infeed: means[role::INFEED as usize],
-                    short: last - start - busy - gaps.within(start, last),
+                    short: last - start - busy - gaps.within((start, last), near_gap),
                     calls: begun(last) - begun(start),
                 });
             }

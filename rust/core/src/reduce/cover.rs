@@ -77,11 +77,10 @@ impl Cover {
         self.sums[last] - self.intervals[last].1.saturating_sub(time).max(0)
     }
 
-    /// How much of an interval is covered.
-    pub fn within(&self, start: i64, end: i64) -> i64 {
-        let mut begun = 0;
-        let before = self.until(start, &mut begun);
-        self.until(end, &mut begun) - before
+    /// How much of an interval is covered. `begun` is as for [`Self::until`].
+    pub fn within(&self, (start, end): Interval, begun: &mut usize) -> i64 {
+        let before = self.until(start, begun);
+        self.until(end, begun) - before
     }
 
     /// What is not covered between two times, but for stretches under a length.
@@ -109,10 +108,12 @@ pub fn seek<T>(items: &[T], at: &mut usize, is_before: impl Fn(&T) -> bool) {
 
 #[inline(never)]
 fn search<T>(items: &[T], near: usize, is_before: impl Fn(&T) -> bool) -> usize {
-    const NEAR: usize = 16;
-    let (first, end) = (near.saturating_sub(NEAR), items.len().min(near + NEAR));
-    let is_within =
-        (first == 0 || is_before(&items[first - 1])) && !items.get(end).is_some_and(&is_before);
-    let (first, end) = if is_within { (first, end) } else { (0, items.len()) };
-    first + items[first..end].partition_point(is_before)
+    let mut reach = 16;
+    loop {
+        let (first, end) = (near.saturating_sub(reach), items.len().min(near + reach));
+        if (first == 0 || is_before(&items[first - 1])) && !items.get(end).is_some_and(&is_before) {
+            return first + items[first..end].partition_point(is_before);
+        }
+        reach *= 8;
+    }
 }

@@ -39,7 +39,7 @@ def _once_a_turn(evidence: Evidence, cycle: Cycle) -> Iterator[_Times]:
     shapes = [shape for shape, count in counts.items() if count in wanted]
     for packed in evidence.profile.select(shapes):
         numbers = array("q", packed)
-        starts, ends, _, lines, _ = (numbers[at::5] for at in range(5))
+        starts, ends, lines = (numbers[at::5] for at in (0, 1, 3))
         if lines != array("q", [line]) * len(lines):
             starts, ends = (
                 array("q", compress(own, map(line.__eq__, lines))) for own in (starts, ends)
@@ -94,10 +94,11 @@ def _stop(evidence: Evidence, after: int) -> int | None:
 
 def _busy_until(steps: Sequence[Step], calls: Sequence[Call]) -> list[int]:
     """For each step, when its calls and all before them were done."""
-    starts, ends = [step.start for step in steps], [step.start for step in steps]
-    for call in calls:
-        if (at := bisect_right(starts, call.start) - 1) >= 0 and call.done > ends[at]:
-            ends[at] = call.done
+    starts = [step.start for step in steps]
+    ends = starts.copy()
+    for start, _, _, _, _, done, _, _ in calls:
+        if (at := bisect_right(starts, start) - 1) >= 0 and done > ends[at]:
+            ends[at] = done
     return list(accumulate(ends, max))
 
 
@@ -133,7 +134,7 @@ def _close(
         ends[last] = max(ends[last], busy[last])
         room = 0 if evidence.began is None or turns[0] else steps[0].start - evidence.began
         lead = max(min(_tail(pauses, FOREVER) - tail, room), 0)
-        for at in turns:
+        for at in turns if lead else ():
             before = busy[at - 1] if at else -FOREVER
             steps[at].start = min(steps[at].start, max(steps[at].start - lead, before))
     for at, step in enumerate(steps):

@@ -10,7 +10,7 @@ from itertools import pairwise
 from tfwire._formats.meaning import naming
 from tfwire._formats.xspace.calls import Call
 from tfwire._formats.xspace.launches import signed
-from tfwire._formats.xspace.shapes import Line
+from tfwire._formats.xspace.lines import Line
 from tfwire._formats.xspace.steps import bounds, cycles
 from tfwire._formats.xspace.steps.plans import Evidence, Plan, Step
 from tfwire._patterns import lazily

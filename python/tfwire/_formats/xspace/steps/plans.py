@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tfwire._formats.xspace.calls import Call
@@ -101,10 +101,17 @@ class Evidence(NamedTuple):
     variants: Sequence[VariantRow]
     labels: Sequence[Label]
     calls: Sequence[Call]
+    # The variants that are work.
+    working: Sequence[int]
     # The time of all the work, and when the profiler was started and stopped, if it says.
     work: int
     began: int | None
     stopped: int | None
+
+    def each_working(self) -> Iterator[tuple[int, VariantRow, Shape, Label]]:
+        """Those variants, each with its number, shape and label."""
+        variants, shapes, labels = self.variants, self.shapes, self.labels
+        return ((at, variants[at], shapes[variants[at][0]], labels[at]) for at in self.working)
 
     def select(self, test: Callable[[Shape], object]) -> list[Span]:
         """The events whose shapes pass a test, by start."""

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from itertools import zip_longest
 
 from tfwire._formats.xspace.calls import Call
+from tfwire._formats.xspace.lines import Line
 from tfwire._formats.xspace.programs import split_id
-from tfwire._formats.xspace.shapes import Line
 from tfwire._formats.xspace.steps.marked import number_in
 from tfwire._formats.xspace.steps.plans import FOREVER, Evidence, Plan, Step
 from tfwire._schema import profile as role

@@ -293,10 +293,11 @@ impl Events {
                 .corrections
                 .extend((wandered != 0 || shift != 0).then_some((*chip, wandered, shift)));
         }
+        let threads = if linked.states.len() < 1 << 16 { 1 } else { threads };
         let (calls, (variants, variant_of)) = parallel::both(
-            if linked.states.len() < 1 << 16 { 1 } else { threads },
+            threads,
             || variants::calls(&linked, &call_of, outline),
-            || variants::assign(&linked, &call_of, outline),
+            || variants::assign(&linked, &call_of, outline, threads),
         );
         (linked.calls, linked.variants, linked.variant_of) = (calls, variants, variant_of);
         Some(linked)

@@ -9,6 +9,7 @@ use super::shapes::{Shape, Uses, Vocabulary};
 use crate::cache::fetch_at;
 use crate::message::wire::{self, Span};
 use crate::parallel;
+use crate::reduce::seek;
 use bytemuck::{Zeroable, zeroed_vec};
 use foldhash::{HashMap, HashMapExt};
 use std::array::from_fn;
@@ -338,25 +339,27 @@ impl Events {
 
     /// The timed events of each of some shapes, by start.
     pub fn select(&self, outline: &Outline, shapes: &[u32], threads: usize) -> Vec<Vec<Selected>> {
-        let (wanted, mut lists) = (self.wanted(shapes), HashMap::<_, Vec<_>>::new());
-        let parts =
-            self.parts.iter().filter(|part| part.1.iter().any(|shape| wanted[*shape as usize]));
+        let mut places = vec![NONE; self.shapes];
+        for (place, shape) in shapes.iter().enumerate().rev() {
+            places.get_mut(*shape as usize).into_iter().for_each(|own| *own = place as u32);
+        }
+        let is_wanted = |shape: &u32| places[*shape as usize] != NONE;
+        let parts = self.parts.iter().filter(|part| part.1.iter().any(is_wanted));
         let found = parallel::map(parts.collect(), threads, |(events, _)| {
-            let own = self.list[events.clone()].iter().zip(events.clone());
-            let own = own.filter(|(event, _)| wanted[event.shape as usize] && event.is_timed());
-            Vec::from_iter(own.map(|(event, at)| {
-                [
-                    event.start,
-                    event.end(),
-                    at as i64,
-                    outline.line_of(at) as i64,
-                    event.shape.into(),
-                ]
-            }))
+            let own = self.list[events.clone()].iter().zip(events.start as u32..);
+            Vec::from_iter(
+                own.filter(|own| is_wanted(&own.0.shape) && own.0.is_timed()).map(|own| own.1),
+            )
         });
-        found.into_iter().flatten().for_each(|own| lists.entry(own[4]).or_default().push(own));
-        lists.values_mut().for_each(|own| own.sort());
-        shapes.iter().map(|shape| lists.remove(&i64::from(*shape)).unwrap_or_default()).collect()
+        let (mut lists, mut line) = (vec![Vec::new(); shapes.len()], 0);
+        for at in found.into_iter().flatten().map(|at| at as usize) {
+            seek(&outline.lines, &mut line, |line| line.events.end <= at);
+            let event = &self.list[at];
+            let own = [event.start, event.end(), at as i64, line as i64, event.shape.into()];
+            lists[places[event.shape as usize] as usize].push(own);
+        }
+        lists.iter_mut().for_each(|own| own.sort());
+        lists
     }
 
     /// Does the part of [`Self::link`] that needs no roles, while the caller works those out.

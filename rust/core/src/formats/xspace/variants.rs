@@ -6,7 +6,8 @@ use super::event::Number;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
-use foldhash::{HashMap, HashMapExt};
+use crate::parallel;
+use foldhash::HashMap;
 
 /// The events of one shape that have equal surroundings.
 pub struct Variant {
@@ -87,51 +88,103 @@ fn ordinals(linked: &Linked, outline: &Outline) -> HashMap<u32, u32> {
     later.chain(devices).collect()
 }
 
-/// The variants, and that of each event.
-pub fn assign(linked: &Linked, call_of: &[u32], outline: &Outline) -> (Vec<Variant>, Vec<u32>) {
-    let ordinals = ordinals(linked, outline);
-    let Linked { events, roles, states, self_times, .. } = linked;
-    let (mut variants, mut others) = (Vec::<Variant>::new(), HashMap::new());
-    // By shape and scope, the variants that nothing else tells apart.
-    let plain = &mut vec![[NONE; 4]; events.shapes][..];
-    let all = events.list.iter().zip(states).zip(self_times).enumerate();
-    let variant_of = Vec::from_iter(all.map(|(at, ((event, &state), &time))| {
-        let (shape, first_start) = (event.shape, event.start);
-        let is_traced = state & state::TRACED != 0;
-        let scope = if is_traced { role::COMPILE } else { u32::from(state) & role::SCOPE };
-        let mut number = plain[shape as usize][scope as usize];
-        if number == NONE {
-            let role = roles[shape as usize];
-            let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
-            let call = events.list.get(call_of[at] as usize).filter(|_| is_named).map(|c| c.shape);
-            let has_ordinal = role & (role::IN_GRAPH | role::BY_DEVICE) != 0;
-            let ordinal =
-                has_ordinal.then(|| ordinals.get(&(at as u32))).flatten().map_or(0, |n| *n);
-            number = *others.entry((shape, scope, call, ordinal)).or_insert_with(|| {
-                let (count, has_duplicates, time) = Default::default();
-                let new = Variant {
-                    shape,
-                    scope,
-                    call,
-                    ordinal,
-                    count,
-                    has_duplicates,
-                    time,
-                    first_start,
-                };
-                variants.push(new);
-                variants.len() as u32 - 1
+/// Some variants, by all that tells them apart.
+#[derive(Default)]
+struct Found {
+    variants: Vec<Variant>,
+    numbers: HashMap<(u32, u32, Option<u32>, u32), u32>,
+}
+
+impl Found {
+    fn number(&mut self, key: (u32, u32, Option<u32>, u32)) -> u32 {
+        *self.numbers.entry(key).or_insert_with(|| {
+            let ((shape, scope, call, ordinal), (count, has_duplicates, time)) =
+                (key, Default::default());
+            let first_start = i64::MAX;
+            self.variants.push(Variant {
+                shape,
+                scope,
+                call,
+                ordinal,
+                count,
+                has_duplicates,
+                time,
+                first_start,
             });
-            if !is_named && !has_ordinal {
-                plain[shape as usize][scope as usize] = number;
+            self.variants.len() as u32 - 1
+        })
+    }
+
+    #[inline(always)]
+    fn count(&mut self, number: u32, count: u32, has_duplicates: bool, time: i128, start: i64) {
+        let variant = &mut self.variants[number as usize];
+        variant.count += count;
+        variant.has_duplicates |= has_duplicates;
+        variant.time += time;
+        variant.first_start = variant.first_start.min(start);
+    }
+
+    /// Those of the events from `first` on. It fills in the variant of each.
+    #[inline(never)]
+    fn among(
+        linked: &Linked,
+        (call_of, ordinals): (&[u32], &HashMap<u32, u32>),
+        first: usize,
+        variant_of: &mut [u32],
+    ) -> Self {
+        let (Linked { events, roles, states, self_times, .. }, mut found) =
+            (linked, Self::default());
+        // By shape and scope, the variants that nothing else tells apart.
+        let plain = &mut vec![[NONE; 4]; events.shapes][..];
+        let all = events.list[first..].iter().zip(&states[first..]).zip(&self_times[first..]);
+        for (((event, &state), &time), (number, at)) in all.zip(variant_of.iter_mut().zip(first..))
+        {
+            let (shape, is_traced) = (event.shape, state & state::TRACED != 0);
+            let scope = if is_traced { role::COMPILE } else { u32::from(state) & role::SCOPE };
+            *number = plain[shape as usize][scope as usize];
+            if *number == NONE {
+                let role = roles[shape as usize];
+                let is_named = scope == role::COMPILE || role & role::NAMED_BY_CALL != 0;
+                let call = events.list.get(call_of[at] as usize).filter(|_| is_named);
+                let has_ordinal = role & (role::IN_GRAPH | role::BY_DEVICE) != 0;
+                let ordinal = has_ordinal.then(|| ordinals.get(&(at as u32))).flatten();
+                *number =
+                    found.number((shape, scope, call.map(|c| c.shape), *ordinal.unwrap_or(&0)));
+                if !is_named && !has_ordinal {
+                    plain[shape as usize][scope as usize] = *number;
+                }
             }
+            found.count(*number, 1, state & state::DUPLICATE != 0, time.into(), event.start);
         }
-        let variant = &mut variants[number as usize];
-        variant.count += 1;
-        variant.has_duplicates |= state & state::DUPLICATE != 0;
-        variant.time += i128::from(time);
-        variant.first_start = variant.first_start.min(first_start);
-        number
+        found
+    }
+}
+
+/// The variants in the order of their first events, and that of each event.
+pub fn assign(
+    linked: &Linked,
+    call_of: &[u32],
+    outline: &Outline,
+    threads: usize,
+) -> (Vec<Variant>, Vec<u32>) {
+    let (ordinals, mut variant_of) = (ordinals(linked, outline), vec![0; call_of.len()]);
+    let size = call_of.len().div_ceil(threads).max(1);
+    let jobs = variant_of.chunks_mut(size).zip((0..).step_by(size)).collect();
+    let shares = parallel::map(jobs, threads, |(own, first)| {
+        (Found::among(linked, (call_of, &ordinals), first, own), own)
+    });
+    let mut shares = shares.into_iter();
+    let mut all = shares.next().map(|share| share.0).unwrap_or_default();
+    let later = Vec::from_iter(shares.map(|(found, events)| {
+        let numbers = found.variants.iter().map(|own| {
+            let number = all.number((own.shape, own.scope, own.call, own.ordinal));
+            all.count(number, own.count, own.has_duplicates, own.time, own.first_start);
+            number
+        });
+        (Vec::from_iter(numbers), events)
     }));
-    (variants, variant_of)
+    parallel::map(later, threads, |(numbers, events)| {
+        events.iter_mut().for_each(|own| *own = numbers[*own as usize]);
+    });
+    (all.variants, variant_of)
 }
