@@ -11,7 +11,7 @@ from tfwire.analysis._model.blame import Blame
 from tfwire.analysis._model.causes import Cause, causes
 from tfwire.analysis._model.ledger import Ledger
 from tfwire.analysis._model.model import Model
-from tfwire.analysis._model.numbers import integers, mean, median, picked, slow_limit
+from tfwire.analysis._model.numbers import compact, integers, mean, median, picked, slow_limit
 from tfwire.analysis._model.steps import Series
 
 # A first step of this many times the others' median is warming up.
@@ -26,7 +26,7 @@ class Account:
 
     def __init__(self, ledger: Ledger, rows: Sequence[int], has_first: bool = True) -> None:
         self.ledger, self._rows, self.has_first = ledger, rows, has_first
-        self.at, self.lengths = picked(ledger.at, rows), picked(ledger.length, rows)
+        self.at, self.lengths = compact(picked(ledger.at, rows)), picked(ledger.length, rows)
         pauses = [pause for pause in picked(ledger.pause, rows) if pause >= 0]
         self.count, self.pauses = len(rows), len(pauses)
         self.step_ns = mean(self.lengths) + sum(pauses) / max(self.pauses, 1)
@@ -66,7 +66,7 @@ class Account:
         rest = self.lengths[:first] + self.lengths[first + 1 :]
         if not rest or self.lengths[first] <= max(_WARM_UP * median(rest), slow_limit(rest)):
             return self
-        return Account(self.ledger, [*self._rows[:first], *self._rows[first + 1 :]], False)
+        return Account(self.ledger, compact([*self._rows[:first], *self._rows[first + 1 :]]), False)
 
 
 def account_of(model: Model, series: Series) -> Account | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tfwire._engine.recording import Habits, Legend
 from tfwire._schema.columns import NULL
 from tfwire.analysis._model.blame import PAUSE, Blame, Judge, Told
-from tfwire.analysis._model.numbers import integers
+from tfwire.analysis._model.numbers import compact, integers
 from tfwire.analysis._model.steps import Series, Steps
 
 if TYPE_CHECKING:
@@ -63,9 +63,9 @@ class Ledger:
             charges = self._told[tuple(map(tuple, each.winners)), each.is_after, habits]
             charges.append((_shifted(each.steps, first), each.times))
 
-    def rows_of(self, steps: Iterable[int]) -> list[int]:
+    def rows_of(self, steps: Iterable[int]) -> Sequence[int]:
         """The rows of those of some steps that were measured."""
-        return [row for row in map(self._rows.get, steps) if row is not None]
+        return compact([row for row in map(self._rows.get, steps) if row is not None])
 
     @cached_property
     def _rows(self) -> dict[int, int]:

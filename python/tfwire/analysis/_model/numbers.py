@@ -58,9 +58,21 @@ def integers(data: bytes) -> Sequence[int]:
 
 def picked(column: Sequence[int], places: Iterable[int]) -> array[int]:
     """Some of a column's values."""
+    if (
+        isinstance(places, range)
+        and places.step == 1
+        and 0 <= places.start <= places.stop <= len(column)
+    ):
+        return array("q", column[places.start : places.stop])
     places = tuple(places)
     # The getter gives a tuple only for two or more.
     return array("q", itemgetter(*places)(column) if places[1:] else (column[at] for at in places))
+
+
+def compact(places: Sequence[int]) -> Sequence[int]:
+    """The same places, as a range if they follow one another, since that is far quicker to pick."""
+    run = range(places[0], places[0] + len(places)) if places else range(0)
+    return run if list(places) == list(run) else places
 
 
 def summed(keys: Iterable[_K], amounts: Iterable[Any]) -> dict[_K, Any]:

@@ -16,7 +16,7 @@ from tfwire._schema.columns import NULL
 from tfwire._schema.rows import YEAR_2000_NS
 from tfwire._sources.patterns import run_of
 from tfwire._structs import NamedTuple
-from tfwire.analysis._model.numbers import picked
+from tfwire.analysis._model.numbers import compact, picked
 
 COLUMNS = (
     *("source", "record", "step", "tag", "run"),
@@ -156,20 +156,21 @@ class Steps:
         is_ambiguous = len({name for name, _ in homes}) < len(homes)
         series = [
             Series(place[is_ambiguous], tag, at, self._timed(at), self.habits(at[0]).is_aside)
-            for (place, tag), at in groups.items()
+            for (place, tag), at in zip(groups, map(compact, groups.values()), strict=True)
         ]
         return sorted(series, key=lambda each: (each.is_aside, -sum(picked(self.wall, each.timed))))
 
     def _timed(self, at: Sequence[int]) -> Sequence[int]:
-        return array("q", compress(at, map(NULL.__ne__, picked(self.wall, at))))
+        walls = picked(self.wall, at)
+        return array("q", compress(at, map(NULL.__ne__, walls))) if NULL in walls else at
 
-    def in_time_order(self, at: Iterable[int]) -> list[int]:
-        return sorted(at, key=self.start.__getitem__)
+    def in_time_order(self, at: Iterable[int]) -> Sequence[int]:
+        return compact(sorted(at, key=self.start.__getitem__))
 
-    def turns(self, ordered: Sequence[int]) -> list[int]:
+    def turns(self, ordered: Sequence[int]) -> Sequence[int]:
         """The places, among steps in order of time, at which the number changes."""
         numbers = picked(self.number, ordered)
-        return [0, *compress(count(1), map(ne, numbers, numbers[1:]))]
+        return compact([0, *compress(count(1), map(ne, numbers, numbers[1:]))])
 
     def intervals(self, ordered: Sequence[int], turns: Sequence[int]) -> Iterable[Interval]:
         """A number that falls is a restart, and has none."""
@@ -185,7 +186,7 @@ class Steps:
 
     def periods(self, firsts: Sequence[int]) -> list[float]:
         """The time that each of those intervals takes for a step, from each turn's first step."""
-        starts, numbers = (picked(column, firsts) for column in (self.start, self.number))
+        starts, numbers = (picked(own, compact(firsts)) for own in (self.start, self.number))
         rises = zip(map(sub, starts[1:], starts), map(sub, numbers[1:], numbers), strict=True)
         return [time / steps for time, steps in rises if time > 0 and steps > 0]
 

@@ -38,11 +38,12 @@ def _once_a_turn(evidence: Evidence, cycle: Cycle) -> Iterator[_Times]:
     wanted = {count + spare for count in least for spare in range(_SPARE_SPANS + 1)}
     shapes = [shape for shape, count in counts.items() if count in wanted]
     for packed in evidence.profile.select(shapes):
-        numbers = array("q", packed)
+        numbers = memoryview(packed).cast("q")
         starts, ends, lines = (numbers[at::5] for at in (0, 1, 3))
-        if lines != array("q", [line]) * len(lines):
+        if lines != memoryview(array("q", [line]) * len(lines)):
             starts, ends = (
-                array("q", compress(own, map(line.__eq__, lines))) for own in (starts, ends)
+                memoryview(array("q", compress(own, map(line.__eq__, lines))))
+                for own in (starts, ends)
             )
         yield starts, ends
     for calls in cycle.companions:

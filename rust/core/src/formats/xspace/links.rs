@@ -228,11 +228,17 @@ impl Events {
         };
         let runners = having(role::RUNS_GRAPH);
         tree.follow(&runners, &pair(events, &having(role::STARTS_GRAPH), &runners, threads), 0);
-        tree.follow(&consumers, &producers, state::CUT_OFF);
-        drop((graphs, runners, consumers, producers));
-        let ends = self.ids.of(Number::Correlation).iter().map(|&(id, event)| ((0, id), event));
-        let (kernels, launches): (Vec<_>, Vec<_>) = ends.partition(|end| has(end.1, role::DEVICE));
-        tree.follow(&kernels, &pair(events, &launches, &kernels, threads), state::CUT_OFF);
+        let launched = || {
+            let ends = self.ids.of(Number::Correlation).iter().map(|&(id, event)| ((0, id), event));
+            let (kernels, launches): (Vec<_>, Vec<_>) =
+                ends.partition(|end| has(end.1, role::DEVICE));
+            (pair(events, &launches, &kernels, threads), kernels)
+        };
+        let ((launches, kernels), ()) = parallel::both(threads, launched, || {
+            tree.follow(&consumers, &producers, state::CUT_OFF);
+            drop((graphs, runners, consumers, producers));
+        });
+        tree.follow(&kernels, &launches, state::CUT_OFF);
         drop((kernels, launches));
         if roles.iter().any(|role| role & role::ENCLOSES != 0) {
             chips.values().for_each(|lines| tree.enclose(lines, events, &roles));

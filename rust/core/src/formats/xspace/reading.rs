@@ -351,8 +351,11 @@ impl Events {
                 own.filter(|own| is_wanted(&own.0.shape) && own.0.is_timed()).map(|own| own.1),
             )
         });
-        let (mut lists, mut line) = (vec![Vec::new(); shapes.len()], 0);
-        for at in found.into_iter().flatten().map(|at| at as usize) {
+        let (all, mut counts) =
+            (found.iter().flatten().map(|at| *at as usize), vec![0; shapes.len()]);
+        all.clone().for_each(|at| counts[places[self.list[at].shape as usize] as usize] += 1);
+        let (mut lists, mut line) = (Vec::from_iter(counts.into_iter().map(Vec::with_capacity)), 0);
+        for at in all {
             seek(&outline.lines, &mut line, |line| line.events.end <= at);
             let event = &self.list[at];
             let own = [event.start, event.end(), at as i64, line as i64, event.shape.into()];
