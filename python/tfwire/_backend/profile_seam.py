@@ -83,6 +83,9 @@ class Profile(Protocol):
     def pair(self) -> None:
         """May do the part of `link` that needs no roles, while another thread works those out."""
 
+    def make_room(self) -> None:
+        """May get the memory that `rows` needs, while another thread finds the steps."""
+
     def runs(self, shapes: Sequence[int]) -> list[RunRow]:
         """Those events by `run_id`, in ascending order of it."""
 

@@ -9,9 +9,11 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyDict};
 use std::mem;
+use std::sync::{Mutex, PoisonError};
 use tfwire_core::Bytes;
 use tfwire_core::columns::{Batch, Column};
 use tfwire_core::formats::xspace::{self, Cells, Outline, Run, Value, Window};
+use tfwire_core::reduce::Row;
 
 #[derive(Default)]
 enum Stage {
@@ -28,6 +30,7 @@ pub struct Profile {
     outline: Outline,
     threads: usize,
     stage: Stage,
+    room: Mutex<Vec<Row>>,
 }
 
 #[pyfunction]
@@ -39,7 +42,7 @@ pub fn open_profile(
 ) -> Option<Profile> {
     let planes = Vec::from_iter(planes.into_iter().map(|(start, end)| start..end));
     let outline = py.detach(|| Outline::new(Bytes::from_owner(data), &planes, threads))?;
-    Some(Profile { outline, threads, stage: Stage::Opened })
+    Some(Profile { outline, threads, stage: Stage::Opened, room: Mutex::default() })
 }
 
 fn out_of_turn() -> PyErr {
@@ -158,6 +161,12 @@ impl Profile {
         Ok(())
     }
 
+    fn make_room(&self, py: Python<'_>) {
+        let count = self.outline.lines.last().map_or(0, |line| line.events.end);
+        let room = py.detach(|| Row::room(count));
+        *self.room.lock().unwrap_or_else(PoisonError::into_inner) = room;
+    }
+
     fn runs(&self, shapes: Vec<u32>) -> PyResult<Vec<Run>> {
         Ok(self.events()?.runs(&shapes))
     }
@@ -227,7 +236,8 @@ impl Profile {
         has_links: bool,
     ) -> PyResult<Rows> {
         let Stage::Labelled(rows) = &self.stage else { return Err(out_of_turn()) };
-        let list = py.detach(|| rows.reduced(&self.outline, (&labels, &tracks), has_links));
+        let room = mem::take(&mut *self.room.lock().unwrap_or_else(PoisonError::into_inner));
+        let list = py.detach(|| rows.reduced(&self.outline, (&labels, &tracks), has_links, room));
         Ok(Rows::of(list, catalog))
     }
 

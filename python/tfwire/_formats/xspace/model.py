@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Container, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -192,7 +193,9 @@ def _divided(
     return plan, extents, [note]
 
 
-def build(block: Block, threads: int, step_function: str | None = None) -> Model:
+def build(
+    block: Block, threads: int, step_function: str | None = None, for_rows: bool = False
+) -> Model:
     """Reads, links and labels every event of a block's whole planes."""
     contents = Contents.of(block)
     profile, rows = _read_whole_planes(contents, threads)
@@ -200,8 +203,9 @@ def build(block: Block, threads: int, step_function: str | None = None) -> Model
     expects_gpu, origin = _expects_gpu(contents, planes, lines), _origin_ns(profile, planes)
     threads = threads if block.end - block.start > _SHARED_BYTES else 1
     evidence, setting, programs, corrections = _linked(profile, rows, expects_gpu, origin, threads)
-    signs = notes.losses(evidence, contents.warnings, planes)
-    plan = steps.plan(evidence, step_function)
+    with meanwhile(profile.make_room) if for_rows and threads > 1 else nullcontext():
+        signs = notes.losses(evidence, contents.warnings, planes)
+        plan = steps.plan(evidence, step_function)
     with meanwhile(partial(_divided, evidence, plan, signs, contents.warnings), threads) as divided:
         costs, windows = list(hardware.facts(evidence, planes)), plan.windows
         calls = by_step(evidence.calls, windows, plan.count)

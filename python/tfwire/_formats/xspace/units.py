@@ -136,7 +136,7 @@ def _as_rows(model: Model, request: Request, threads: int) -> Unit:
 
 def plan(block: Block, request: Request, threads: int) -> Iterator[Unit]:
     """Links reach across the whole profile, so all of it is read before any row is given."""
-    model = build(block, threads, request.step_function)
+    model = build(block, threads, request.step_function, for_rows=bool(request.catalog))
     model = model.completed({name for own in request.fields.values() for name in own})
     losses: list[Loss] = [*model.damage, *model.dropped]
     yield Unit(0, losses.__iter__)

@@ -66,6 +66,7 @@ impl Work {
         let mut module = (0, 0_i64);
         for own in places {
             for (row, at) in rows[own.clone()].iter().zip(own.start as u32..) {
+                row.fetch_later();
                 let role = row.role();
                 if usize::from(role) >= WORK_ROLES {
                     let is_busywork = matches!(role, role::PYTHON | role::BLOCKED | role::RUNTIME);

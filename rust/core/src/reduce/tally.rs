@@ -143,6 +143,7 @@ impl Tally {
             }
             if is_by_label {
                 for row in list {
+                    row.fetch_later();
                     let (count, time) = &mut by_label[row.label as usize];
                     (*count, *time) = (*count + 1, time.saturating_add(row.own));
                 }
@@ -175,6 +176,7 @@ impl Tally {
         let mut rest = list;
         while let Some((row, later)) = rest.split_first() {
             rest = later;
+            row.fetch_later();
             let Some(keys) = grouping.of(row, known) else { continue };
             let recent =
                 &mut recent[(keys.0 as usize).wrapping_mul(7).wrapping_add(keys.1 as usize) % 64];
@@ -203,6 +205,7 @@ impl Tally {
                         && (roles >> own.role() & 1 == 0 || sorts[own.label as usize].kind == kind)
                 };
                 while let Some((own, later)) = rest.split_first().filter(|own| is_within(own.0)) {
+                    own.fetch_later();
                     (*count, rest) = (*count + (roles >> own.role() & 1), later);
                 }
             }

@@ -56,6 +56,8 @@ class Profile:
     def pair(self) -> None:
         """With the GIL held, doing it early would gain nothing."""
 
+    make_room = pair
+
     def runs(self, shapes: Sequence[int]) -> list[schema.RunRow]:
         events, wanted = self._events, set(shapes)
         runs: dict[int, schema.RunRow] = {}

@@ -346,20 +346,16 @@ impl Events {
         let is_wanted = |shape: &u32| places[*shape as usize] != NONE;
         let parts = self.parts.iter().filter(|part| part.1.iter().any(is_wanted));
         let found = parallel::map(parts.collect(), threads, |(events, _)| {
-            let own = self.list[events.clone()].iter().zip(events.start as u32..);
-            Vec::from_iter(
-                own.filter(|own| is_wanted(&own.0.shape) && own.0.is_timed()).map(|own| own.1),
-            )
+            let (own, mut line) = (self.list[events.clone()].iter().zip(events.clone()), 0);
+            let own = own.filter(|(event, _)| is_wanted(&event.shape) && event.is_timed());
+            Vec::from_iter(own.map(|(event, at)| {
+                seek(&outline.lines, &mut line, |line| line.events.end <= at);
+                [event.start, event.end(), at as i64, line as i64, event.shape.into()]
+            }))
         });
-        let (all, mut counts) =
-            (found.iter().flatten().map(|at| *at as usize), vec![0; shapes.len()]);
-        all.clone().for_each(|at| counts[places[self.list[at].shape as usize] as usize] += 1);
-        let (mut lists, mut line) = (Vec::from_iter(counts.into_iter().map(Vec::with_capacity)), 0);
-        for at in all {
-            seek(&outline.lines, &mut line, |line| line.events.end <= at);
-            let event = &self.list[at];
-            let own = [event.start, event.end(), at as i64, line as i64, event.shape.into()];
-            lists[places[event.shape as usize] as usize].push(own);
+        let mut lists = vec![Vec::new(); shapes.len()];
+        for own in found.iter().flatten() {
+            lists[places[own[4] as usize] as usize].push(*own);
         }
         lists.iter_mut().for_each(|own| own.sort());
         lists

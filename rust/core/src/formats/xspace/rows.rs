@@ -203,15 +203,18 @@ impl Rows {
     }
 
     /// Every event as a row for the analyses. `labels` has that of each variant and then that of
-    /// each variant's duplicates, and `tracks` that of each line.
+    /// each variant's duplicates, and `tracks` that of each line. `rows` may be from [`Row::room`].
     pub fn reduced(
         &self,
         outline: &Outline,
         (labels, tracks): (&[u32], &[u32]),
         has_links: bool,
+        mut rows: Vec<Row>,
     ) -> Vec<Row> {
         let Divided { order, .. } = &self.divided;
-        let mut rows = bytemuck::zeroed_vec::<Row>(order.len());
+        if rows.len() != order.len() {
+            rows = bytemuck::zeroed_vec(order.len());
+        }
         let jobs = rows.chunks_mut(MAX_ROWS).zip(order.chunks(MAX_ROWS)).collect();
         parallel::map(jobs, self.threads, |(mut rows, mut events)| {
             let (mut line, mut link) = (0, self.correlations());

@@ -7,6 +7,7 @@ use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
 use crate::parallel;
+use crate::reduce::seek;
 use foldhash::HashMap;
 
 /// The events of one shape that have equal surroundings.
@@ -42,7 +43,7 @@ pub fn calls(linked: &Linked, call_of: &[u32], outline: &Outline) -> Vec<Call> {
         (call.start, call.end(), at as u32, outline.line_of(at), call.shape, 0, call.end(), scope)
     }));
     calls.sort_by_cached_key(|call| call.0);
-    let mut last = ((0, NONE), 0);
+    let mut begun = 0;
     for at in (0..events.len()).filter(|at| linked.states[*at] & state::WORK != 0) {
         let sought = match (call_of[at], linked.cause(at)) {
             // Some tracers put launches on lines of their own, which only time connects to a call.
@@ -52,10 +53,8 @@ pub fn calls(linked: &Linked, call_of: &[u32], outline: &Outline) -> Vec<Call> {
             (NONE, _) => continue,
             (call, _) => (events[call as usize].start, call),
         };
-        if sought != last.0 || last.1 == 0 {
-            last = (sought, calls.partition_point(|call| (call.0, call.2) <= sought));
-        }
-        if let Some(call) = calls[..last.1].last_mut() {
+        seek(&calls, &mut begun, |call| (call.0, call.2) <= sought);
+        if let Some(call) = calls[..begun].last_mut() {
             call.5 += i128::from(linked.self_times[at]);
             call.6 = if events[at].is_timed() { call.6.max(events[at].end()) } else { call.6 };
             call.7 |= linked.role(at) & !role::SCOPE;
