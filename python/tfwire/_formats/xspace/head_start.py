@@ -65,16 +65,19 @@ class _Reading(threading.Thread):
             from tfwire._formats.xspace.events import of_whole_file
 
             self.events = of_whole_file(self.data)
+        if not self.events:
+            self.data = b""
 
 
 _begun: list[_Reading] = []
 
 
 def begin(source: str) -> None:
-    """The pure back end would gain nothing, since it holds the GIL."""
+    """If a thread can be had. The pure back end would gain nothing, since it holds the GIL."""
     if NAME == "native":
-        _begun.append(_Reading(source))
-        _begun[0].start()
+        with suppress(RuntimeError):
+            (reading := _Reading(source)).start()
+            _begun.append(reading)
 
 
 def data_of(descriptor: int) -> bytes | None:
