@@ -23,7 +23,7 @@ pub mod formats;
 #[rustfmt::skip]
 pub mod generated;
 pub mod message;
-mod parallel;
+pub mod parallel;
 pub mod records;
 pub mod reduce;
 pub mod text;

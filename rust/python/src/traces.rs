@@ -17,6 +17,7 @@ use tfwire_core::Bytes;
 use tfwire_core::columns::{Selection, Table};
 use tfwire_core::formats::stepstats::{self, Plan};
 use tfwire_core::message::schema::types::STEP_STATS;
+use tfwire_core::parallel;
 use tfwire_core::records::envelope::{self, Envelope, Rigor, Stats};
 
 #[derive(FromPyObject)]
@@ -82,9 +83,15 @@ pub fn unpack(block: Records<'_>, threads: usize, defers: bool) -> PyResult<Trac
     };
     let rigor = if defers { Rigor::Deferred } else { Rigor::Whole(threads) };
     let shared = Bytes::from_owner(PyBackedBytes::from(data.clone()));
-    let unpack = || envelope::unpack(&shared, span.start..span.end, records, framing, kind, rigor);
-    let found = run_detached(data.py(), span.bytes().len(), unpack);
-    Ok(Traces { data: data.unbind(), found, is_deferred: defers.into(), plan: OnceLock::new() })
+    let unpack =
+        |rigor| envelope::unpack(&shared, span.start..span.end, records, framing, kind, rigor);
+    // Threads that share a huge step need its plan, and validating it begins on one thread too.
+    let threads = if records == 1 { threads } else { 1 };
+    let planned = || (threads > 1).then(|| Plan::new(&shared, &unpack(Rigor::Deferred).traces));
+    let work = || parallel::both(threads, planned, || unpack(rigor));
+    let (plan, found) = run_detached(data.py(), span.bytes().len(), work);
+    let plan = plan.filter(|_| found.fault.is_none()).map_or_else(OnceLock::new, OnceLock::from);
+    Ok(Traces { data: data.unbind(), found, is_deferred: defers.into(), plan })
 }
 
 #[pyclass(frozen, module = "tfwire._native")]

@@ -2,8 +2,7 @@
 
 use crate::message::schema::{Kind, MessageType};
 use crate::message::wire::{self, Fault, Flaw, MAX_DEPTH, RawField, Span, WireType};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use crate::parallel;
 
 /// A message is shared among threads in pieces of about this size, if it has a few of them.
 const PIECE_BYTES: usize = 1 << 20;
@@ -21,7 +20,7 @@ pub fn validate(message: &MessageType, span: Span<'_>) -> Result<(), Fault> {
 pub fn validate_on(threads: usize, message: &MessageType, span: Span<'_>) -> Result<(), Fault> {
     let mut pieces = Vec::new();
     let is_shared = threads > 1 && span.bytes().len() >= FEWEST_PIECES * PIECE_BYTES;
-    if is_shared && cut((message, span, 0), &mut pieces).is_ok() && are_valid(threads, &pieces) {
+    if is_shared && cut((message, span, 0), &mut pieces).is_ok() && are_valid(threads, pieces) {
         return Ok(());
     }
     // Only a pass in order finds the first fault.
@@ -67,18 +66,9 @@ fn cut<'a>((message, span, depth): Piece<'a>, pieces: &mut Vec<Piece<'a>>) -> Re
     Ok(())
 }
 
-fn are_valid(threads: usize, pieces: &[Piece<'_>]) -> bool {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut own = std::iter::from_fn(|| pieces.get(next.fetch_add(1, Ordering::Relaxed)));
-        own.all(|&(message, span, depth)| validate_nested(message, span, depth).is_ok())
-    };
-    thread::scope(|scope| {
-        // Where the system gives no more threads, this one does their share.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let others: Vec<_> = (1..threads.min(pieces.len())).map_while(spawn).collect();
-        work() && others.into_iter().all(|other| other.join().unwrap_or(false))
-    })
+fn are_valid(threads: usize, pieces: Vec<Piece<'_>>) -> bool {
+    let check = |(message, span, depth)| validate_nested(message, span, depth).is_ok();
+    !parallel::map(pieces, threads, check).contains(&false)
 }
 
 #[inline]

@@ -5,9 +5,9 @@
 //! the first half to four bytes, which stand for it when they are added to the next four. The
 //! second half is added to a running sum, which multiplication moves on by a block at each turn.
 
+use bytemuck::cast;
 use crc_fast::{CrcAlgorithm, Digest};
 use std::arch::x86_64::*;
-use std::mem::transmute;
 
 const HALF: usize = 128;
 const BLOCK: usize = 2 * HALF;
@@ -27,11 +27,8 @@ fn folded(blocks: &[[u8; BLOCK]]) -> [u8; HALF] {
     let factors = _mm256_set_epi64x(high, low, high, low);
     let (mut sums, mut first) = ([_mm256_setzero_si256(); 4], u64::from(u32::MAX));
     for block in blocks {
-        // SAFETY: the sizes agree, and any bits are valid numbers.
-        let (words, mut lanes): ([u64; HALF / 8], [__m256i; 4]) = unsafe {
-            let [words, lanes] = transmute::<[u8; BLOCK], [[u8; HALF]; 2]>(*block);
-            (transmute::<[u8; HALF], _>(words), transmute::<[u8; HALF], _>(lanes))
-        };
+        let [words, lanes]: [[u8; HALF]; 2] = cast(*block);
+        let (words, mut lanes): ([u64; HALF / 8], [__m256i; 4]) = (cast(words), cast(lanes));
         let crc =
             words.iter().fold(std::mem::take(&mut first), |crc, word| _mm_crc32_u64(crc, *word));
         lanes[0] = _mm256_xor_si256(lanes[0], _mm256_set_epi64x(0, 0, 0, crc as i64));
@@ -41,8 +38,7 @@ fn folded(blocks: &[[u8; BLOCK]]) -> [u8; HALF] {
             *sum = _mm256_xor_si256(_mm256_xor_si256(low, lane), high);
         }
     }
-    // SAFETY: as above.
-    unsafe { transmute::<[__m256i; 4], _>(sums) }
+    cast(sums)
 }
 
 /// `None` where the library is as fast.
