@@ -52,7 +52,8 @@ struct Work {
     modules: HashMap<u32, i64>,
     /// The rows that may explain a gap, and the launches and markers among them.
     spans: Candidates,
-    signs: Vec<Row>,
+    /// In blocks, which need no copying as they grow or are joined.
+    signs: Vec<Vec<Row>>,
 }
 
 impl Work {
@@ -74,7 +75,7 @@ impl Work {
                     if role < role::INSTANT && row.duration >= least && row.start < limit {
                         work.spans.push(at, row);
                         if matches!(role, role::LAUNCH | role::CALL | role::MARKER) {
-                            work.signs.push(*row);
+                            work.add_sign(row);
                         }
                     }
                     continue;
@@ -99,6 +100,17 @@ impl Work {
         }
         work.count(module);
         work
+    }
+
+    #[inline]
+    fn add_sign(&mut self, row: &Row) {
+        match self.signs.last_mut().filter(|block| block.len() < block.capacity()) {
+            Some(block) => block.push(*row),
+            None => {
+                self.signs.push(Vec::with_capacity(16 << self.signs.len().min(10)));
+                self.add_sign(row);
+            }
+        }
     }
 
     fn joined(mut self, later: Self) -> Self {

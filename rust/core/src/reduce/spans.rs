@@ -105,8 +105,8 @@ fn thread(known: &Known, row: &Row) -> u32 {
 
 impl Launches {
     /// `signs` are the launches and markers, and `main` the modules that did a good part of the work.
-    pub fn of(signs: &[Row], main: &[u32], limit: i64, known: &Known) -> Self {
-        let signs = signs.iter();
+    pub fn of(signs: &[Vec<Row>], main: &[u32], limit: i64, known: &Known) -> Self {
+        let signs = signs.iter().flatten();
         let is_main = |row: &Row| main.contains(&known.sorts[row.label as usize].module);
         // The threads of the markers, launches, calls and calls of the main function.
         let [mut marking, mut launching, mut calling, mut leading]: [HashSet<u32>; 4] =
