@@ -203,7 +203,8 @@ def _inferred(shapes: Sequence[Shape], variants: Sequence[VariantRow]) -> dict[i
     }
 
 
-def _label(shape: Shape, scope: int, call: Shape | None, work: Label | None) -> Label:
+def _label(shape: Shape, scope: int, call: Shape | None) -> Label | None:
+    """None for the model's work, whose label is its shape's."""
     if shape.role & _MEMORY:
         return _memory(shape)
     if shape.is_on_host and (shape.kind != "op" or scope == role.INPUT):
@@ -212,30 +213,28 @@ def _label(shape: Shape, scope: int, call: Shape | None, work: Label | None) -> 
         op = function_of(call) if call else None
         return Label(shape.name, shape.kind, None, op, op)
     if shape.kind != "other":
-        return work or _work(shape)
+        return None
     module = split_id(shape.name)[0] if shape.line == Line.MODULES else None
     return Label(shape.name, shape.kind, shape.category, module=module)
 
 
 def plain_labels(shapes: Sequence[Shape], work: dict[int, Label]) -> list[Label]:
     """Each shape's, where nothing around its events changes that. `work` is from `work_labels`."""
-    return [_label(own, own.role & role.SCOPE, None, work.get(n)) for n, own in enumerate(shapes)]
+    return [_label(own, own.role & role.SCOPE, None) or work[n] for n, own in enumerate(shapes)]
 
 
 def labels(
-    shapes: Sequence[Shape], variants: Sequence[VariantRow], plain: Sequence[Label]
+    shapes: Sequence[Shape],
+    variants: Sequence[VariantRow],
+    plain: Sequence[Label],
+    work: dict[int, Label],
 ) -> list[Label]:
-    """A label for each variant."""
-    # Scopes below that of input matter only to a span that has no category of its own.
+    """A label for each variant. Scopes below that of input matter only to a span of no category."""
     found = [
         plain[number]
-        if caller is None
-        and (
-            scope == shapes[number].role & role.SCOPE
-            or (scope < role.INPUT and shapes[number].category)
-            or shapes[number].role & _MEMORY
-        )
-        else _label(shapes[number], scope, None if caller is None else shapes[caller], None)
+        if not (shape := shapes[number]).is_on_host
+        or (caller is None and scope < role.INPUT and shape.category)
+        else _label(shape, scope, None if caller is None else shapes[caller]) or work[number]
         for number, scope, caller, _, _, _, _, _ in variants
     ]
     for index, instruction in _inferred(shapes, variants).items():

@@ -163,7 +163,7 @@ def _linked(
     with meanwhile(link, threads) as linking:
         plain = plain_labels(shapes, work)
     variants, calls, corrections = linking.result()
-    found = labels(shapes, variants, plain)
+    found = labels(shapes, variants, plain, work)
     working = [
         at
         for at, variant in enumerate(variants)
