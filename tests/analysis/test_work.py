@@ -131,9 +131,14 @@ def test_an_evaluation_and_its_work_on_the_host_are_one_finding(host_us):
     assert "called from `validate` (train.py:30)" in found.text and "in all" in found.text
 
 
-def test_a_new_evaluation_in_each_step_is_a_regression():
-    before, after = (evaluating(0, lambda *_: None, functions) for functions in (1, 2))
-    assert "`jit_holdout`, which runs in the loop" in analysis.diff(before, after).headline
+@pytest.mark.parametrize("host_us", [0, 150])
+def test_a_new_evaluation_in_each_step_is_a_regression(host_us):
+    def around(run, at):
+        run.host("$train.py:30 validate", at, host_us + 319)
+        run.host("$numpy concatenate", at, host_us)
+
+    before, after = evaluating(0, lambda *_: None, functions=1), evaluating(host_us, around)
+    assert "is spent in `jit_holdout`" in analysis.diff(before, after).headline
     assert not analysis.diff(after, after).regressed
 
 

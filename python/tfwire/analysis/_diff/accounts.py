@@ -183,8 +183,11 @@ class Accounts:
         if not (self._old and self._new):
             return []
         found = [*self._gaps(self._old, self._new), *self._functions(self._old)]
-        if found or self._new.step_ns < _LONGER * self._old.step_ns:
-            return found
+        if found:
+            # What grew on the host may be the lesser part of a new evaluation.
+            return [*self._evaluations(self._old, self._new), *found]
+        if self._new.step_ns < _LONGER * self._old.step_ns:
+            return []
         rules = (self._evaluations, self._eager, self._rivals)
         return next(filter(None, ([*rule(self._old, self._new)] for rule in rules)), [])
 
