@@ -148,9 +148,11 @@ class Accounts:
         """A function that did not run in the steps before has no op to be compared with."""
         before, run = self._runs
         model, known = run.recording.model, stated(before.recording.steps, old.at, "forward_only")
+        if known or not stated(model.steps, new.at, "forward_only"):
+            return
         for each in within_steps(GapRules(new, model.steps), Sample(model, new.at)):
             growth = min(each.time_ns, new.step_ns - old.step_ns)
-            if not known and growth >= NAMED * self._scale * old.step_ns:
+            if growth >= NAMED * self._scale * old.step_ns:
                 text = _text(each.draft, new.step_ns, subject(model, run.series, new), 0)
                 yield Grown(each.draft.name, 0, each.draft.time_ns, growth, False, text)
 

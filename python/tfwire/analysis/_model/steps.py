@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import compress, count, pairwise
-from operator import ne, sub
+from operator import ne
 
 from tfwire._engine.recording import Habits, Legend
 from tfwire._patterns import lazily
@@ -183,12 +183,6 @@ class Steps:
                     end = max(end, start[other] + wall[other])
                 steps = number[later] - number[first]
                 yield Interval(first, later, end, steps, start[later] - start[first])
-
-    def periods(self, firsts: Sequence[int]) -> list[float]:
-        """The time that each of those intervals takes for a step, from each turn's first step."""
-        starts, numbers = (picked(own, compact(firsts)) for own in (self.start, self.number))
-        rises = zip(map(sub, starts[1:], starts), map(sub, numbers[1:], numbers), strict=True)
-        return [time / steps for time, steps in rises if time > 0 and steps > 0]
 
     def asides(self, series: Series) -> Iterator[tuple[Series, int, int]]:
         """Each function that is called among a series' steps, with its time and its calls."""

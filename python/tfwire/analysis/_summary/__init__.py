@@ -32,7 +32,8 @@ def series_times(steps: Steps, series: Series, verdict: Verdict | None = None) -
         )
         times = StepTimes(middle, p95, walls[-1], usual)
     ordered = steps.in_time_order(series.timed)
-    if periods := steps.periods(picked(ordered, steps.turns(ordered)) if ordered else ()):
+    intervals = steps.intervals(ordered, steps.turns(ordered))
+    if periods := [each.period_ns / each.steps for each in intervals]:
         period = Period(*(tidy(round(of(periods), 3)) for of in (median, mean)))
         if loop := steps.loop_ns(series):
             period = Period(period.median, tidy(round(loop / len(series.timed), 3)))

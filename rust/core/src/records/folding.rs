@@ -1,5 +1,5 @@
 //! CRC-32C for processors with 256-bit carry-less multiplication and no AVX-512, such as AMD's
-//! Zen 3, where it is twice as fast as the library's 128-bit code.
+//! Zen 3, where it takes about 60% of the time of the library's 128-bit code.
 //!
 //! The two halves of each block keep two parts of the processor busy. The CRC instruction reduces
 //! the first half to four bytes, which stand for it when they are added to the next four. The
