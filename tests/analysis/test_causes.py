@@ -233,6 +233,33 @@ def test_work_that_takes_the_ops_cores_is_named_and_regresses():
     assert not analysis.diff(plain, asleep).regressed
 
 
+@pytest.mark.parametrize("reading", [300, 500])
+def test_a_function_and_the_eager_ops_that_it_launches_are_one_cause(reading):
+    def fill(run):
+        run.host(LOOP, 0, reading + 600)
+        run.host("$train.py:7 reload", 1, reading + 4)
+        nest(run, ("$Image.py:2332 resize", "$<unknown> resize"), 2, reading - 2)
+        run.host("PjitFunction(stage)", reading + 1, 3)
+        run.kernel("copy", reading + 4, 400, launch=(reading + 2, 1), hlo_module="jit_stage")
+        run.host("PjitFunction(step)", reading + 405, 35)
+        run.layers(reading + 440, 150, launch=(reading + 436, 1), hlo_module="jit_step")
+
+    (found,) = analysis.summary(Gpus(fill, 8, lambda _: reading + 600).made.data).findings
+    assert found.name == ("copy" if reading < 400 else "reload")
+    assert "`reload` (train.py:7)" in found.text and "`copy`" in found.text
+
+
+@pytest.mark.parametrize(
+    ("frames", "advice"),
+    [
+        (("$gc collect",), "Collect less often"),
+        (("$Image.py:2332 resize", *QUEUE[1:]), "Do it less often"),
+    ],
+)
+def test_more_threads_are_not_advised_where_they_cannot_help(frames, advice):
+    assert only(program((("$train.py:7 tidy", *frames), 600))).advice.startswith(advice)
+
+
 def test_eager_ops_that_hide_their_launches_are_told():
     def fill(run):
         for index, name in enumerate(("add", "exp", "mul", "neg")):

@@ -25,6 +25,7 @@ from tfwire.analysis._summary.findings.evaluations import other_functions, withi
 from tfwire.analysis._summary.findings.gap_rules import SORTS, GapRules
 from tfwire.analysis._summary.findings.gap_words import GapWords, listed
 from tfwire.analysis._summary.findings.imbalance import imbalance
+from tfwire.analysis._summary.findings.places import titled
 from tfwire.analysis._summary.findings.rivals import rival, starved
 from tfwire.analysis._summary.findings.sample import Sample
 from tfwire.analysis._summary.findings.shares import COMMON, NAMED
@@ -79,18 +80,24 @@ def subject(model: Model, series: Series, account: Account) -> str:
 
 
 def _with_its_ops(launching: Draft, ops: Draft) -> Draft:
-    """Eager work is one cause, and so is a loop. Its share is that of its larger part."""
-    is_eager = ops.advice == "eager"
+    """Some ops and the code that launches them are one cause, with the share of its larger part."""
+    is_eager, is_errand = ops.advice == "eager", launching.kind != "launch"
     if ops.time_ns > launching.time_ns:
         more = "Launching them" if is_eager else "Launching the ops of its while loop"
+        if is_errand and ops.caller:
+            more = f"{titled(ops.caller)} launches that work, and on the host it"
         where = f"{ops.where}. {more} takes {duration(launching.time_ns)} more"
         return ops._replace(where=where, advice=ops.advice if is_eager else launching.advice)
-    more = "Its ops take" if is_eager else f"The op {quoted(ops.name)} takes"
+    more = f"{'Its' if is_errand else 'The'} op {quoted(ops.name)} takes"
+    more = "Its ops take" if is_eager else more
     return launching._replace(where=f"{launching.where}. {more} {duration(ops.time_ns)} more")
 
 
 def _is_of(ops: Draft, cause: Cause, gaps: GapRules) -> bool:
     """Whether these are the ops that a cause launches."""
+    if cause.sort in ("code", "loader"):
+        errand = gaps.errand(cause.profile)
+        return bool(errand and ops.caller and errand.key == ops.caller.key)
     if ops.advice == "eager":
         return cause.sort == "eager"
     is_loop = cause.sort == "launch" and gaps.are_many and gaps.sizes.loop

@@ -10,7 +10,7 @@ from tfwire._display import duration, plural
 from tfwire._engine.recording import PYTHON, Frame, Legend
 from tfwire._schema.rows import Role
 from tfwire.analysis._model.blame import Blame, Stack
-from tfwire.analysis._model.causes import Cause, Profile
+from tfwire.analysis._model.causes import Cause, Profile, entry
 from tfwire.analysis._model.facts import doubted, stated
 from tfwire.analysis._model.numbers import mean, picked
 from tfwire.analysis._model.steps import Steps
@@ -190,7 +190,7 @@ class GapWords:
 
     def _on_host(self, cause: Cause) -> Draft:
         profile, cost, when = cause.profile, cause.profile.cost, self._when(cause.profile)
-        found, lead = place(profile), profile.lead()
+        found, lead = place(profile, errand=self._rules.errand(profile)), profile.lead()
         marker = profile.main(lambda own: next((f.name for f in own.stack[:1]), None))
         has_frames = self._account.ledger.judge.code.is_traced
         advice: str | None = "loop" if has_frames else "unnamed"
@@ -249,15 +249,17 @@ class GapWords:
         return next((lead.name for lead in leads if lead and lead.role == Role.RUNTIME), None)
 
     def _advice(self, cause: Cause, is_periodic: bool) -> str | None:
-        lead = cause.profile.lead()
+        lead, call = cause.profile.lead(), cause.profile.deepest(lambda frames: [entry(frames)])
         if cause.profile.share(lambda blame: any(frame.uploads for frame in blame.path)) >= 0.5:
             return "upload"
+        if call and call.name == "gc.collect":
+            return "garbage"
         if is_periodic and cause.sort == "code":
             return "periodic"
         if is_blocked(cause.profile):
-            if cause.sort == "loader" or (lead and not lead.library):
-                return "awaited"
-            return "periodic" if lead and lead.library not in (PYTHON, "JAX") else None
+            if cause.sort != "loader" and call and call.library not in (PYTHON, "JAX"):
+                return "periodic"
+            return "awaited" if cause.sort == "loader" or (lead and not lead.library) else None
         if cause.sort == "loader":
             return "loader"
         if lead and lead.library not in (None, PYTHON, "JAX") and not lead.is_aside:

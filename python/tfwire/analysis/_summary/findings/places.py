@@ -52,6 +52,10 @@ def _says_what_it_does(frame: Frame) -> bool:
     return frame.is_aside and frame.name[:1].isalpha() and not frame.name.startswith(_PLUMBING)
 
 
+def _doing(profile: Profile) -> Frame | None:
+    return profile.deepest(lambda frames: filter(_says_what_it_does, _libraries(frames)))
+
+
 def _called_from(profile: Profile) -> str:
     caller = profile.own(lambda frame: frame.file)
     return f", called from {titled(caller)}" if caller else ""
@@ -76,6 +80,8 @@ def _of_users(profile: Profile, lead: Frame) -> Place:
     if not lead.traits & DRIVER:
         words += ", on a thread that the loop waits for"
     if call := profile.deepest(lambda frames: [entry(frames)]):
+        if call.name == "__getitem__":
+            call = _doing(profile) or call
         words += f", {'which calls' if inner != lead else 'mostly in'} {titled(call)}"
     return Place(lead.name, inner.name if inner != lead else _line(lead), words)
 
@@ -99,8 +105,7 @@ def _of_library(profile: Profile, lead: Frame, names_the_call: bool) -> Place:
         call = profile.deepest(lambda frames: [entry(tuple(filterfalse(_is_plumbing, frames)))])
         if call and call.library == lead.library and not call.name.startswith("_"):
             words += f", under {quoted(call.name)}"
-    inner = profile.deepest(lambda frames: filter(_says_what_it_does, _libraries(frames)))
-    if inner and inner.name != lead.name:
+    if (inner := _doing(profile)) and inner.name != lead.name:
         words += (
             f", mostly in {quoted(inner.name) if inner.library == lead.library else titled(inner)}"
         )
@@ -109,9 +114,13 @@ def _of_library(profile: Profile, lead: Frame, names_the_call: bool) -> Place:
     return Place(lead.library or "", lead.name, words + _called_from(profile))
 
 
-def place(profile: Profile, names_the_call: bool = False) -> Place | None:
-    """None if no frame holds most of the time."""
+def place(
+    profile: Profile, names_the_call: bool = False, errand: Frame | None = None
+) -> Place | None:
+    """None if no frame holds most of the time. An `errand` comes before a library that it calls."""
     lead = profile.lead() or profile.own(lambda _: True)
+    if errand and lead and lead.library and lead.is_aside:
+        lead = errand
     if not lead and (library := profile.main(lambda own: _entry_library(own.path))):
         return Place(library, None, library)
     if names_the_call and lead and lead.library in ("JAX", PYTHON):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tfwire._display import duration
+from tfwire._engine.recording import Frame
 from tfwire._structs import NamedTuple
 from tfwire.analysis._model.steps import Series
 from tfwire.analysis._results import Finding, FindingKind
@@ -13,6 +14,7 @@ ADVICE = {
     "loader": "make it faster, or prepare batches ahead in other threads or processes",
     "awaited": "make that work faster, or run it in more threads or processes",
     "host": "make it faster, do it less often, or move it to another thread",
+    "garbage": "collect less often, or leave it to Python",
     "lock": "make that function faster, or run it in other processes",
     "upload": "keep the data on the device, or send less of it, in a smaller dtype",
     "periodic": "do it less often, or in the background",
@@ -67,6 +69,8 @@ class Draft(NamedTuple):
     where: str
     advice: str | None
     detail: str | None = None
+    # Of eager ops, the user's function that launches them.
+    caller: Frame | None = None
 
 
 def quoted(name: str) -> str:

@@ -6,7 +6,7 @@ import heapq
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress
 
 from tfwire._engine.recording import Label, Legend
@@ -112,6 +112,20 @@ def _dominant(sample: Sample) -> dict[int, int]:
     return {each.id: found[each.id] for each in own if first >= max(share * whole, lead * second)}
 
 
+def _eager_ops(sample: Sample) -> dict[int, int]:
+    """The time of each label whose function is hardly more than one op."""
+    sorts, times = sample.model.legend.sorts, sample.compute
+    sizes = Counter(sorts[id].module for id in times)
+    small = {module for module, size in sizes.items() if module and size <= _MOST_EAGER_OPS}
+    return {id: time for id, time in times.items() if sorts[id].module in small}
+
+
+def _launches(account: Account, sample: Sample, labels: Iterable[int]) -> Profile:
+    """The gaps in which the functions of some labels were called."""
+    names = {sample.model.legend[id].module for id in labels}
+    return Profile({own: cost for own, cost in account.costs.items() if own.name in names})
+
+
 def _hot_op(
     account: Account, sample: Sample, times: dict[int, int], least: float
 ) -> Iterator[Draft]:
@@ -144,7 +158,10 @@ def _hot_op(
     if chore := legend.chore(legend[min(heaviest)].op):
         where += f". It {chore}"
     is_python = any(legend[id].calls_python for id in times)
-    yield Draft("hot_op", op.name, time, where, "python op" if is_python else "hot op", op.source)
+    advice, caller = "python op" if is_python else "hot op", None
+    if _eager_ops(sample).keys() >= times.keys():
+        caller = _launches(account, sample, times).own(lambda frame: frame.file)
+    yield Draft("hot_op", op.name, time, where, advice, op.source, caller)
 
 
 def _repeated(account: Account, sample: Sample) -> Iterator[Draft]:
@@ -161,22 +178,19 @@ def op_by_op(model: Model, account: Account) -> Iterator[Draft]:
         return
     # It may lie in the slow steps alone.
     sample = Sample(model, account.at)
-    legend, times = model.legend, sample.compute
-    sizes = Counter(legend.sorts[id].module for id in times)
-    small = {module for module, size in sizes.items() if module and size <= _MOST_EAGER_OPS}
-    eager = {id: time for id, time in times.items() if legend.sorts[id].module in small}
-    time = sum(eager.values()) / (sum(times.values()) or 1) * account.mean(account.ledger.compute)
-    if len(small) < _FEWEST_OPS or time < COMMON * account.step_ns:
+    eager, whole = _eager_ops(sample), sum(sample.compute.values()) or 1
+    time = sum(eager.values()) / whole * account.mean(account.ledger.compute)
+    functions = {model.legend.sorts[id].module for id in eager}
+    if len(functions) < _FEWEST_OPS or time < COMMON * account.step_ns:
         return
-    names = {legend.names[module] for module in small}
-    launches = {own: cost for own, cost in account.costs.items() if own.name in names}
     # The host may run ahead of these ops, and then the few gaps say little about where it was.
-    is_telling = sum(launches.values()) >= time / 20
-    found = place(Profile(launches), True) if is_telling else None
+    launches = _launches(account, sample, eager)
+    found = place(launches, True) if launches.cost >= time / 20 else None
     op = sample.title(sample.heaviest(eager))
     where = f"is spent in the ops of eager, op-by-op work, of {calls:,.0f} calls a step"
     where += (f", in {found.words}" if found else "") + f". The heaviest is {op.words}"
-    yield Draft("hot_op", found.name if found else EAGER_OPS, time, where, "eager", op.source)
+    name, caller = found.name if found else EAGER_OPS, launches.own(lambda frame: frame.file)
+    yield Draft("hot_op", name, time, where, "eager", op.source, caller)
 
 
 def _explained(account: Account, sample: Sample, found: list[Draft]) -> list[Draft]:
