@@ -69,12 +69,21 @@ class Profile(Protocol):
         """The HloProto of one of a plane's programs."""
 
     def read(
-        self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str]
+        self,
+        line_kinds: Sequence[int],
+        values: Sequence[str],
+        marks: Sequence[str],
+        op_lines: Sequence[int],
+        owned: Sequence[str],
     ) -> list[ShapeRow] | None:
         """Decodes the events, and gives their shapes. None if one is not valid.
 
         Shapes differ in the values of the stats `values`, and in having the stats `marks`. An
         aggregate's count is given as the stat `num_occurrences`.
+
+        It may give one shape for those that differ only in a graph node's path: in `node:Type` on
+        lines of the kinds `op_lines`, or in the `tf_op` of the host's events named in `owned`.
+        A `*` then stands for the path, and `rows` puts that back in a label's two names.
         """
 
     def select(self, shapes: Sequence[int]) -> list[bytes]:
@@ -121,11 +130,12 @@ class Profile(Protocol):
         `allocators` has a number for each variant, equal where the allocator is.
         """
 
-    def rows(self, catalog: Any, labels: list[int], tracks: list[int], has_links: bool) -> Rows:
+    def rows(
+        self, catalog: Any, labels: dict[str, bytes], tracks: list[int], has_links: bool
+    ) -> Rows:
         """Every event, step by step, for the analyses.
 
-        `labels` has that of each variant, and then that of each variant's duplicates. `tracks` has
-        that of each line.
+        `labels` has each variant's, as `Catalog.add_labels` takes them, and `tracks` each line's.
         """
 
     def batch(self, request: Request, table: str, start: int, end: int) -> tuple[Any | None, int]:

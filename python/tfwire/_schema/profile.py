@@ -55,8 +55,8 @@ PACKED_SPAN = "5q"
 # Id, first start, last start, the first event's shape.
 RunRow: TypeAlias = tuple[int, int, int, int]
 # Shape, scope, the shape of the call, ordinal in a graph's launch or of the device, count, self
-# time, first start, and whether any event is a duplicate.
-VariantRow: TypeAlias = tuple[int, int, int | None, int, int, int, int, bool]
+# time, and first start.
+VariantRow: TypeAlias = tuple[int, int, int | None, int, int, int, int]
 # An outermost call as a `Span`. Then the time of the work that it caused, the end of that work or
 # of the call, and all the roles of that work, with the call's own scope.
 CallRow: TypeAlias = tuple[int, int, int, int, int, int, int, int]

@@ -2,7 +2,7 @@
 
 use crate::columns::Request;
 use crate::hlo::text;
-use crate::reduce::{Catalog, Rows, packed};
+use crate::reduce::{Catalog, Rows, packed, tuples};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -13,6 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use tfwire_core::Bytes;
 use tfwire_core::columns::{Batch, Column};
 use tfwire_core::formats::xspace::{self, Cells, Outline, Run, Value, Window};
+use tfwire_core::generated::label;
 use tfwire_core::reduce::Row;
 
 #[derive(Default)]
@@ -81,7 +82,7 @@ fn cells(columns: &Bound<'_, PyDict>) -> PyResult<Vec<(Column, Cells)>> {
 }
 
 type Cause<T> = Vec<(T, Option<u32>)>;
-type VariantRow = (u32, u32, Option<u32>, u32, u32, i128, i64, bool);
+type VariantRow = (u32, u32, Option<u32>, u32, u32, i128, i64);
 type Extent = (usize, Option<(i64, i64)>, Option<(i64, i64)>);
 
 #[derive(FromPyObject)]
@@ -135,9 +136,11 @@ impl Profile {
         line_kinds: Vec<u8>,
         values: Vec<String>,
         marks: Vec<String>,
+        op_lines: Vec<u8>,
+        owned: Vec<String>,
     ) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
         let (outline, threads) = (&self.outline, self.threads);
-        let vocabulary = xspace::Vocabulary { values, marks };
+        let vocabulary = xspace::Vocabulary { values, marks, op_lines, owned };
         let Some((events, shapes)) = py.detach(|| outline.read(&line_kinds, &vocabulary, threads))
         else {
             return Ok(None);
@@ -189,9 +192,8 @@ impl Profile {
         let linked = py.detach(|| read.link(outline, roles, &causes, threads));
         let mut linked = linked.ok_or_else(|| PyValueError::new_err("each shape needs a role"))?;
         let variants = linked.variants.drain(..);
-        let variants = variants.map(|v| {
-            (v.shape, v.scope, v.call, v.ordinal, v.count, v.time, v.first_start, v.has_duplicates)
-        });
+        let variants =
+            variants.map(|v| (v.shape, v.scope, v.call, v.ordinal, v.count, v.time, v.first_start));
         let found = (variants.collect(), mem::take(&mut linked.calls), linked.corrections.clone());
         self.stage = Stage::Linked(linked.into());
         Ok(found)
@@ -231,13 +233,14 @@ impl Profile {
         &self,
         py: Python<'_>,
         catalog: Py<Catalog>,
-        labels: Vec<u32>,
+        labels: &Bound<'_, PyDict>,
         tracks: Vec<u32>,
         has_links: bool,
     ) -> PyResult<Rows> {
         let Stage::Labelled(rows) = &self.stage else { return Err(out_of_turn()) };
         let room = mem::take(&mut *self.room.lock().unwrap_or_else(PoisonError::into_inner));
-        let list = py.detach(|| rows.reduced(&self.outline, (&labels, &tracks), has_links, room));
+        let known = (&catalog.get().inner, &tuples(labels, label::NAMES)?[..], &tracks[..]);
+        let list = py.detach(|| rows.reduced(&self.outline, known, has_links, room));
         Ok(Rows::of(list, catalog))
     }
 

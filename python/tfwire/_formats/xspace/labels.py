@@ -235,7 +235,7 @@ def labels(
         if not (shape := shapes[number]).is_on_host
         or (caller is None and scope < role.INPUT and shape.category)
         else _label(shape, scope, None if caller is None else shapes[caller]) or work[number]
-        for number, scope, caller, _, _, _, _, _ in variants
+        for number, scope, caller, _, _, _, _ in variants
     ]
     for index, instruction in _inferred(shapes, variants).items():
         found[index] = _work(shapes[variants[index][0]], instruction)

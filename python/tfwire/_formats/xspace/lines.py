@@ -13,6 +13,7 @@ VALUES = (
     "memcpy_details",
     *("allocator_name", "index_on_host", "dropped_traces"),
 )
+MEMORY_EVENTS = ("MemoryAllocation", "MemoryDeallocation")
 MEMSET = ("Memset_details", "memset_details")
 BOOKKEEPING = (
     *("MemAlloc_details", "MemFree_details", "MemoryResidency_details"),

@@ -43,8 +43,6 @@ class Model(NamedTuple):
     # Each variant's label, and each line's columns.
     labels: list[Label]
     lines: Columns
-    # The variants that have duplicates among their events.
-    repeated: list[int]
     # The time that picoseconds count from.
     origin_ns: int
     damage: list[Damage]
@@ -75,12 +73,13 @@ class Model(NamedTuple):
         return self._replace(labels=labels, steps=steps)
 
 
-def _read_whole_planes(contents: Contents, threads: int) -> tuple[Profile, list[ShapeRow]]:
+def _read_whole_planes(contents: Contents, threads: int, joins: bool) -> events.Events:
     data = contents.block.data
-    if found := head_start.events_of(data) or events.of_planes(data, contents.planes, threads):
+    begun = head_start.events_of(data)
+    if found := (joins and begun) or events.of_planes(data, contents.planes, threads, joins):
         return found
     contents.drop_invalid_planes()
-    if found := events.of_planes(data, contents.planes, threads):
+    if found := events.of_planes(data, contents.planes, threads, joins):
         return found
     raise DecodeError("not a valid XSpace: groups nest too deep in a plane", contents.block.source)
 
@@ -198,7 +197,8 @@ def build(
 ) -> Model:
     """Reads, links and labels every event of a block's whole planes."""
     contents = Contents.of(block)
-    profile, rows = _read_whole_planes(contents, threads)
+    # The function may be any span, by its whole name.
+    profile, rows = _read_whole_planes(contents, threads, for_rows and not step_function)
     planes, lines = profile.planes(), profile.lines()
     expects_gpu, origin = _expects_gpu(contents, planes, lines), _origin_ns(profile, planes)
     threads = threads if block.end - block.start > _SHARED_BYTES else 1
@@ -232,8 +232,7 @@ def build(
         counts[planes[plane][0]] += count
     dropped = (f"the profiler dropped events: {sign}. {notes.NOT_IDLE}" for sign in signs)
     losses = [SkippedName(block.source, block.source + text, text) for text in dropped]
-    repeated = [at for at, variant in enumerate(evidence.variants) if variant[7]]
     facts = contents.hosts, counts, contents.warnings, [note.text for note in told] + remarks
     by_line = _by_line(lines, planes)
-    columns = profile, table, found, by_line, repeated, origin
+    columns = profile, table, found, by_line, origin
     return Model(*columns, contents.damage, losses, *facts, evidence, programs)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import starmap
 
 from tfwire._formats.hlo.program import Program
-from tfwire._formats.xspace.lines import BOOKKEEPING, MEMSET, Line
+from tfwire._formats.xspace.lines import BOOKKEEPING, MEMORY_EVENTS, MEMSET, Line
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
 from tfwire._schema.profile import ShapeRow, Stats
@@ -78,8 +78,7 @@ _INSTANTS = {
     "ThreadpoolListener::Record": 0,
     "ThreadpoolListener::StartRegion": role.OPENS_REGION | role.RUNTIME,
     "ThreadpoolListener::StopRegion": role.CLOSES_REGION,
-    "MemoryAllocation": role.ALLOCATES,
-    "MemoryDeallocation": role.FREES,
+    **dict(zip(MEMORY_EVENTS, (role.ALLOCATES, role.FREES), strict=True)),
 }
 # These are anchored and exact, so that they never take a user's own annotation.
 _SPANS = re.compile(

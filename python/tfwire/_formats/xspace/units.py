@@ -93,36 +93,24 @@ def units(model: Model, request: Request) -> Iterator[Unit]:
     yield unit(range(start, end), slice(first, len(model.steps["rows"])))
 
 
-def _numbered(columns: Columns, catalog: Any) -> dict[str, array[int]]:
+def _numbered(columns: Columns, catalog: Any) -> dict[str, bytes]:
     """A text becomes its id, and None becomes 0. A column with nothing else is left out."""
     return {
         name: array(
             "q", catalog.names.intern(own) if name in TEXT_COLUMNS else [n or 0 for n in own]
-        )
+        ).tobytes()
         for name, own in columns.items()
         if any(own) or own.count(None) < len(own)
     }
-
-
-def _packed(columns: dict[str, array[int]]) -> dict[str, bytes]:
-    return {name: own.tobytes() for name, own in columns.items()}
 
 
 def _as_rows(model: Model, request: Request, threads: int) -> Unit:
     """The whole profile at once, since its steps lie on one time line."""
     catalog, tables = request.catalog, dict(request.fields)
     has_links, request = "correlation_id" in tables.pop("nodes"), request._replace(fields=tables)
-    requests, count = (request, _label(model, request)), len(model.labels)
-    ones = array("q", [1]) * count
-    columns = _numbered(_columns(model, LABEL), catalog) | {"line": ones}
-    labels = catalog.add_labels(_packed(columns)) * 2
-    repeated = {
-        name: array("q", map(ids.__getitem__, model.repeated))
-        for name, ids in (columns | {"duplicate": ones}).items()
-    }
-    for variant, label in zip(model.repeated, catalog.add_labels(_packed(repeated)), strict=True):
-        labels[count + variant] = label
-    tracks = catalog.add_tracks(_packed(_numbered(model.lines, catalog)))
+    requests, ones = (request, _label(model, request)), array("q", [1]) * len(model.labels)
+    labels = _numbered(_columns(model, LABEL), catalog) | {"line": ones.tobytes()}
+    tracks = catalog.add_tracks(_numbered(model.lines, catalog))
     counts = model.steps["rows"]
     rows, others = both(
         lambda: model.profile.rows(catalog, labels, tracks, has_links),

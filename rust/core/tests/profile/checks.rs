@@ -59,7 +59,9 @@ pub fn profile(data: &[u8]) {
         (state >> 32) as u32
     };
     let kinds = Vec::from_iter(outline.lines.iter().map(|_| random() as u8 % 2));
-    let vocabulary = Vocabulary { values: vec!["hlo_op".into()], marks: vec!["_c".into()] };
+    let (values, marks) = (vec!["hlo_op".into(), "tf_op".into()], vec!["_c".into()]);
+    let vocabulary =
+        Vocabulary { values, marks, op_lines: vec![0], owned: vec!["MemoryAllocation".into()] };
     let Some((events, shapes)) = outline.read(&kinds, &vocabulary, 1) else {
         return assert!(!is_valid);
     };

@@ -32,7 +32,10 @@ struct Sort {
 }
 
 /// The low 32 bits of some columns, a row at a time. Null has none set.
-fn tuples<const N: usize>(batch: &Bound<'_, PyDict>, fields: [&str; N]) -> PyResult<Vec<[u32; N]>> {
+pub fn tuples<const N: usize>(
+    batch: &Bound<'_, PyDict>,
+    fields: [&str; N],
+) -> PyResult<Vec<[u32; N]>> {
     let mut rows = Vec::new();
     for (field, name) in fields.into_iter().enumerate() {
         if let Some(bytes) = column(batch, name)? {

@@ -6,7 +6,7 @@ mod rows;
 mod tally;
 
 pub use canvas::Canvas;
-pub use catalog::Catalog;
+pub use catalog::{Catalog, tuples};
 pub use rows::Rows;
 pub use tally::Tally;
 

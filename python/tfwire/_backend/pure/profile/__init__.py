@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 from tfwire._backend.profile_seam import Columns, Roots
@@ -15,6 +15,7 @@ from tfwire._backend.pure.profile.links import Links
 from tfwire._backend.pure.profile.rows import Rows
 from tfwire._backend.pure.profile.times import Times
 from tfwire._backend.pure.reduce import rows as reduce
+from tfwire._backend.pure.reduce.catalog import column, packed
 from tfwire._backend.pure.validation import validate
 from tfwire._schema import profile as schema
 from tfwire._schema.columns import Request
@@ -42,7 +43,7 @@ class Profile:
         return self._planes[plane].programs[index][1]
 
     def read(
-        self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str]
+        self, line_kinds: Sequence[int], values: Sequence[str], marks: Sequence[str], *_: object
     ) -> list[schema.ShapeRow] | None:
         return self._events.read(line_kinds, values, marks)
 
@@ -101,10 +102,14 @@ class Profile:
         self._rows = Rows(self._links, self._times, self._variant_of, self._steps, labels)
 
     def rows(
-        self, catalog: Any, labels: list[int], tracks: list[int], has_links: bool
+        self, catalog: Any, labels: dict[str, bytes], tracks: list[int], has_links: bool
     ) -> reduce.Rows:
-        rows = reduce.Rows(catalog, {})
-        rows.undivided += self._rows.reduced(labels, tracks, has_links)
+        rows, plain = reduce.Rows(catalog, {}), catalog.add_labels(labels)
+        repeated = sorted(set(compress(self._variant_of, self._times.is_duplicate)))
+        own = {name: packed(map(column(labels, name).__getitem__, repeated)) for name in labels}
+        ids = catalog.add_labels(own | {"duplicate": packed([1] * len(repeated))})
+        both = plain, dict(zip(repeated, ids, strict=True))
+        rows.undivided += self._rows.reduced(both, tracks, has_links)
         return rows
 
     def batch(self, request: Request, table: str, start: int, end: int) -> tuple[Any | None, int]:

@@ -117,10 +117,13 @@ class Rows:
     def _stats(self, at: int) -> _Rows:
         return ((name, *_stat_values(value)) for name, value in self._events.stats(at))
 
-    def reduced(self, labels: list[int], tracks: list[int], has_links: bool) -> Iterator[Row]:
+    def reduced(
+        self, labels: tuple[list[int], dict[int, int]], tracks: list[int], has_links: bool
+    ) -> Iterator[Row]:
+        """`labels` has those of the variants, and those of their duplicates."""
         for at, _, _ in self._places:
             ((is_duplicate, start, duration, _, own, link, _),) = self._node(at)
-            label = labels[self._variant_of[at] + is_duplicate * len(labels) // 2]
+            label = labels[bool(is_duplicate)][self._variant_of[at]]
             start, link = (
                 NULL if start is None else start,
                 link if has_links and link is not None else NULL,

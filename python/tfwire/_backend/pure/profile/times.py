@@ -135,9 +135,5 @@ class Times:
             totals = found.get(key) or found.setdefault(key, [len(found), 0, 0, start])
             totals[1:] = totals[1] + 1, totals[2] + self.own[at], min(totals[3], start)
             variant_of.append(totals[0])
-        repeated = set(compress(variant_of, self.is_duplicate))
-        rows = [
-            (*key, number, time, first, at in repeated)
-            for key, (at, number, time, first) in found.items()
-        ]
+        rows = [(*key, number, time, first) for key, (_, number, time, first) in found.items()]
         return rows, variant_of

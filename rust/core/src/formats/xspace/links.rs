@@ -3,6 +3,7 @@
 use super::clocks::Correction;
 use super::descent::descend;
 use super::event::Number;
+use super::families::Member;
 use super::outline::Outline;
 use super::pairing::pair;
 use super::reading::{End, Event, Events};
@@ -59,7 +60,8 @@ pub struct Linked {
     pub(super) parents: Vec<u32>,
     pub(super) states: Vec<u8>,
     pub(super) self_times: Vec<i64>,
-    pub(super) variant_of: Vec<u32>,
+    pub(super) member_of: Vec<u32>,
+    pub(super) members: Vec<Member>,
     /// The sets of events that get equal labels.
     pub variants: Vec<Variant>,
     /// The outermost calls, by start.
@@ -208,7 +210,8 @@ impl Events {
         causes: &Causes,
         threads: usize,
     ) -> Option<Linked> {
-        (roles.len() == self.shapes).then_some(())?;
+        (roles.len() == self.families.count).then_some(())?;
+        let roles = Vec::from_iter(self.families.of.iter().map(|family| roles[*family as usize]));
         self.pair(threads);
         let ([_, consumers], producers) = (take(&mut self.ids.ends), self.pairs.take()?);
         let [runs, graphs, device_starts, device_durations] =
@@ -278,14 +281,15 @@ impl Events {
         lines.sort_by_cached_key(|line| line.0.start as i64);
         late.sort_by_cached_key(|late| late.first().map_or(-1, |marker| i64::from(marker.0)));
         let self_times = times::self_times(lines, events, &roles, &scopes, &mut states, threads);
-        let (variants, calls, variant_of, corrections) = Default::default();
+        let (variants, calls, member_of, members, corrections) = Default::default();
         let mut linked = Linked {
             events: self,
             roles,
             parents,
             states,
             self_times,
-            variant_of,
+            member_of,
+            members,
             variants,
             calls,
             corrections,
@@ -300,13 +304,12 @@ impl Events {
                 .extend((wandered != 0 || shift != 0).then_some((*chip, wandered, shift)));
         }
         let threads = if linked.states.len() < 1 << 16 { 1 } else { threads };
-        let (calls, (variants, variant_of)) = parallel::both(
+        let (calls, (variants, members, member_of)) = parallel::both(
             threads,
             || variants::calls(&linked, &call_of, outline),
             || variants::assign(&linked, &call_of, outline, threads),
         );
-        (linked.calls, linked.variants, linked.variant_of) = (calls, variants, variant_of);
-        Some(linked)
+        Some(Linked { member_of, members, variants, calls, ..linked })
     }
 }
 
@@ -314,6 +317,11 @@ impl Linked {
     #[inline]
     pub(super) fn role(&self, event: usize) -> u32 {
         self.roles[self.events.list[event].shape as usize]
+    }
+
+    #[inline]
+    pub(super) fn variant(&self, event: usize) -> u32 {
+        self.members[self.member_of[event] as usize].variant
     }
 
     /// The event that caused this one.

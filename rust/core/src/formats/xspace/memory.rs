@@ -35,7 +35,7 @@ fn size_frees(changes: &mut [Change], divided: &Divided, allocators: &[u32]) {
     for (_, at, own) in timed {
         let change = &mut changes[own as usize];
         let Some(address) = change.address else { continue };
-        let key = (allocators.get(linked.variant_of[at as usize] as usize), address);
+        let key = (allocators.get(linked.variant(at as usize) as usize), address);
         match change.allocates {
             true => _ = live.insert(key, change.size),
             false => change.size = change.size.or(live.remove(&key).flatten()),

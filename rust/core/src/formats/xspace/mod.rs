@@ -12,6 +12,7 @@
 mod clocks;
 mod descent;
 mod event;
+mod families;
 pub mod hlo;
 mod layouts;
 mod links;

@@ -2,6 +2,7 @@
 
 use super::NONE;
 use super::event::{self, Cursor, Number, Plain, Value};
+use super::families::Families;
 use super::layouts::{Layout, Layouts, Place};
 use super::outline::Outline;
 use super::pairing::pair;
@@ -97,7 +98,7 @@ impl Ids {
 pub struct Events {
     pub(super) list: Vec<Event>,
     pub(super) ids: Ids,
-    pub(super) shapes: usize,
+    pub(super) families: Families,
     /// The producer of each consumer, once they are paired.
     pub(super) pairs: OnceLock<Vec<u32>>,
     /// Runs of events, each with the shapes that it has.
@@ -323,26 +324,24 @@ impl Outline {
                 ))
             },
         ));
-        let events = Events { list, ids, shapes: numbers.len(), pairs: OnceLock::new(), parts };
-        Some((events, in_order(numbers)))
+        let (families, shapes) = Families::of(in_order(numbers), vocabulary);
+        Some((Events { list, ids, families, pairs: OnceLock::new(), parts }, in_order(shapes)))
     }
 }
 
 impl Events {
-    fn wanted(&self, shapes: &[u32]) -> Vec<bool> {
-        let mut wanted = vec![false; self.shapes];
-        for &shape in shapes.iter().filter(|shape| (**shape as usize) < self.shapes) {
-            wanted[shape as usize] = true;
+    /// For each shape, the first place of its family among some.
+    fn places(&self, families: &[u32]) -> Vec<u32> {
+        let mut places = vec![NONE; self.families.count];
+        for (place, family) in families.iter().enumerate().rev() {
+            places.get_mut(*family as usize).into_iter().for_each(|own| *own = place as u32);
         }
-        wanted
+        self.families.of.iter().map(|family| places[*family as usize]).collect()
     }
 
     /// The timed events of each of some shapes, by start.
     pub fn select(&self, outline: &Outline, shapes: &[u32], threads: usize) -> Vec<Vec<Selected>> {
-        let mut places = vec![NONE; self.shapes];
-        for (place, shape) in shapes.iter().enumerate().rev() {
-            places.get_mut(*shape as usize).into_iter().for_each(|own| *own = place as u32);
-        }
+        let places = self.places(shapes);
         let is_wanted = |shape: &u32| places[*shape as usize] != NONE;
         let parts = self.parts.iter().filter(|part| part.1.iter().any(is_wanted));
         let found = parallel::map(parts.collect(), threads, |(events, _)| {
@@ -354,8 +353,9 @@ impl Events {
             }))
         });
         let mut lists = vec![Vec::new(); shapes.len()];
-        for own in found.iter().flatten() {
-            lists[places[own[4] as usize] as usize].push(*own);
+        for &[start, end, event, line, shape] in found.iter().flatten() {
+            let place = places[shape as usize] as usize;
+            lists[place].push([start, end, event, line, shapes[place].into()]);
         }
         lists.iter_mut().for_each(|own| own.sort());
         lists
@@ -369,10 +369,10 @@ impl Events {
 
     /// The runs of the timed events that have these shapes, by ascending id.
     pub fn runs(&self, shapes: &[u32]) -> Vec<Run> {
-        let (wanted, mut runs) = (self.wanted(shapes), HashMap::<i64, Run>::new());
+        let (places, mut runs) = (self.places(shapes), HashMap::<i64, Run>::new());
         for like in self.ids.of(Number::Run).chunk_by(|a, b| a.0 == b.0) {
             let events = like.iter().map(|own| &self.list[own.1 as usize]);
-            let events = events.filter(|own| wanted[own.shape as usize] && own.is_timed());
+            let events = events.filter(|own| places[own.shape as usize] != NONE && own.is_timed());
             let (id, Some(first)) = (like[0].0, events.clone().next()) else { continue };
             let run = runs.entry(id).or_insert((id, first.start, first.start, first.shape));
             for event in events {
@@ -383,6 +383,7 @@ impl Events {
             }
         }
         let mut runs = Vec::from_iter(runs.into_values());
+        runs.iter_mut().for_each(|run| run.3 = self.families.of[run.3 as usize]);
         runs.sort_by_cached_key(|run| run.0);
         runs
     }

@@ -11,7 +11,7 @@ use super::texts::Texts;
 use crate::cache::fetch_at;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
-use crate::reduce::{Row, seek};
+use crate::reduce::{Catalog, Label, Row, seek};
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -202,16 +202,17 @@ impl Rows {
         start_ns(&self.divided.linked.events.list[at], self.labels.origin_ns)
     }
 
-    /// Every event as a row for the analyses. `labels` has that of each variant and then that of
-    /// each variant's duplicates, and `tracks` that of each line. `rows` may be from [`Row::room`].
+    /// Every event as a row for the analyses. `labels` has that of each variant, and `tracks` that
+    /// of each line. `rows` may be from [`Row::room`].
     pub fn reduced(
         &self,
         outline: &Outline,
-        (labels, tracks): (&[u32], &[u32]),
+        (catalog, labels, tracks): (&Catalog, &[Label], &[u32]),
         has_links: bool,
         mut rows: Vec<Row>,
     ) -> Vec<Row> {
-        let Divided { order, .. } = &self.divided;
+        let Divided { linked, order, .. } = &self.divided;
+        let labels = &linked.events.families.labels(&linked.members, labels, catalog);
         if rows.len() != order.len() {
             rows = bytemuck::zeroed_vec(order.len());
         }
@@ -235,20 +236,19 @@ impl Rows {
     }
 
     #[inline(never)]
-    fn fill_run(&self, rows: &mut [Row], first: usize, labels: &[u32], track: u32) {
+    fn fill_run(&self, rows: &mut [Row], first: usize, labels: &[[u32; 2]], track: u32) {
         let (linked, run) = (&self.divided.linked, first..first + rows.len());
         let (events, times) = (&linked.events.list[run.clone()], &linked.self_times[run.clone()]);
-        let (variants, states) = (&linked.variant_of[run.clone()], &linked.states[run]);
+        let (members, states) = (&linked.member_of[run.clone()], &linked.states[run]);
         let count = rows.len().min(RUN_EVENTS);
         for (at, row) in rows.iter_mut().enumerate() {
             // The line's next run is in the next step.
             let later = (at + count) as u32;
             fetch_at(events, later);
             fetch_at(times, later);
-            fetch_at(variants, later);
+            fetch_at(members, later);
             let is_duplicate = states[at] & state::DUPLICATE != 0;
-            let label =
-                labels[variants[at] as usize + usize::from(is_duplicate) * (labels.len() / 2)];
+            let label = labels[members[at] as usize][usize::from(is_duplicate)];
             let start = start_ns(&events[at], self.labels.origin_ns).unwrap_or(NULL);
             let (duration, own) = lengths_ns(&events[at], times[at]);
             *row = Row::new([start, duration, own, NULL], label, track);
@@ -311,7 +311,7 @@ impl Rows {
             let own = events.iter().take(self.bounds[step + 1] - place);
             let own = own.take_while(|at| (**at as usize) < outline.lines[line].events.end);
             keys.variants.extend(own.map_while(|at| {
-                let variant = linked.variant_of[*at as usize];
+                let variant = linked.variant(*at as usize);
                 (room > 0).then(|| {
                     room = room.saturating_sub(shared + self.weight(0, variant as usize))
                 })?;
@@ -355,7 +355,7 @@ impl Rows {
             let Some(count) = has_room.then(|| add(at, line)).flatten() else {
                 return (keys, Some(place));
             };
-            let variant = linked.variant_of[at];
+            let variant = linked.variant(at);
             text_bytes += count
                 * (self.weight(0, variant as usize) + self.weight(1, line) + self.weight(2, step));
             keys.variants.resize(known + count, variant);

@@ -13,6 +13,10 @@ pub struct Vocabulary {
     pub values: Vec<String>,
     /// By being there at all.
     pub marks: Vec<String>,
+    /// The kinds of line on which an op's node says nothing of what its events are.
+    pub op_lines: Vec<u8>,
+    /// The names of the host's events of which the same is true of the stat `tf_op`.
+    pub owned: Vec<String>,
 }
 
 /// What like events have in common.

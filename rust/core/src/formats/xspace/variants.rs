@@ -3,6 +3,7 @@
 //! Both take each event's outermost call.
 
 use super::event::Number;
+use super::families::Member;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
@@ -24,7 +25,7 @@ pub struct Variant {
     /// How many they are.
     pub count: u32,
     /// Whether any of them repeats what other events tell.
-    pub has_duplicates: bool,
+    has_duplicates: bool,
     /// The sum of their self times, in picoseconds.
     pub time: i128,
     /// The earliest of their starts.
@@ -40,7 +41,8 @@ pub fn calls(linked: &Linked, call_of: &[u32], outline: &Outline) -> Vec<Call> {
     let outermost = (0..events.len()).filter(|at| call_of[*at] as usize == *at);
     let mut calls = Vec::from_iter(outermost.filter(|at| events[*at].is_timed()).map(|at| {
         let (call, scope) = (events[at], u32::from(linked.states[at]) & role::SCOPE);
-        (call.start, call.end(), at as u32, outline.line_of(at), call.shape, 0, call.end(), scope)
+        let shape = linked.events.families.of[call.shape as usize];
+        (call.start, call.end(), at as u32, outline.line_of(at), shape, 0, call.end(), scope)
     }));
     calls.sort_by_cached_key(|call| call.0);
     let mut begun = 0;
@@ -123,6 +125,13 @@ impl Found {
         variant.first_start = variant.first_start.min(start);
     }
 
+    /// Counts a variant's events under the shapes that `shape` gives for its own.
+    fn absorb(&mut self, own: &Variant, shape: impl Fn(u32) -> u32) -> u32 {
+        let number = self.number((shape(own.shape), own.scope, own.call.map(shape), own.ordinal));
+        self.count(number, own.count, own.has_duplicates, own.time, own.first_start);
+        number
+    }
+
     /// Those of the events from `first` on. It fills in the variant of each.
     #[inline(never)]
     fn among(
@@ -134,7 +143,7 @@ impl Found {
         let (Linked { events, roles, states, self_times, .. }, mut found) =
             (linked, Self::default());
         // By shape and scope, the variants that nothing else tells apart.
-        let plain = &mut vec![[NONE; 4]; events.shapes][..];
+        let plain = &mut vec![[NONE; 4]; roles.len()][..];
         let all = events.list[first..].iter().zip(&states[first..]).zip(&self_times[first..]);
         for (((event, &state), &time), (number, at)) in all.zip(variant_of.iter_mut().zip(first..))
         {
@@ -159,13 +168,13 @@ impl Found {
     }
 }
 
-/// The variants in the order of their first events, and that of each event.
+/// The variants in the order of their first events, their members, and the member of each event.
 pub fn assign(
     linked: &Linked,
     call_of: &[u32],
     outline: &Outline,
     threads: usize,
-) -> (Vec<Variant>, Vec<u32>) {
+) -> (Vec<Variant>, Vec<Member>, Vec<u32>) {
     let (ordinals, mut variant_of) = (ordinals(linked, outline), vec![0; call_of.len()]);
     let size = call_of.len().div_ceil(threads).max(1);
     let jobs = variant_of.chunks_mut(size).zip((0..).step_by(size)).collect();
@@ -175,15 +184,16 @@ pub fn assign(
     let mut shares = shares.into_iter();
     let mut all = shares.next().map(|share| share.0).unwrap_or_default();
     let later = Vec::from_iter(shares.map(|(found, events)| {
-        let numbers = found.variants.iter().map(|own| {
-            let number = all.number((own.shape, own.scope, own.call, own.ordinal));
-            all.count(number, own.count, own.has_duplicates, own.time, own.first_start);
-            number
-        });
-        (Vec::from_iter(numbers), events)
+        (Vec::from_iter(found.variants.iter().map(|own| all.absorb(own, |shape| shape))), events)
     }));
     parallel::map(later, threads, |(numbers, events)| {
         events.iter_mut().for_each(|own| *own = numbers[*own as usize]);
     });
-    (all.variants, variant_of)
+    let (mut joined, families) = (Found::default(), &linked.events.families.of);
+    let members = Vec::from_iter(all.variants.iter().map(|own| Member {
+        variant: joined.absorb(own, |shape| families[shape as usize]),
+        shape: own.shape,
+        has_duplicates: own.has_duplicates,
+    }));
+    (joined.variants, members, variant_of)
 }
