@@ -31,7 +31,7 @@ def cores() -> int:
     return count or 1
 
 
-class _Later(Generic[_Result]):
+class Later(Generic[_Result]):
     """A result that another thread gives. `concurrent.futures` takes 6 ms to import."""
 
     def __init__(self) -> None:
@@ -59,10 +59,20 @@ class _Later(Generic[_Result]):
             return self._value
 
 
+def begun(job: Callable[[], _Result], threads: int) -> Later[_Result]:
+    """Runs a job on a thread of its own or, with one thread, now."""
+    later = Later[_Result]()
+    if threads > 1:
+        threading.Thread(target=later.settle, args=[job]).start()
+    else:
+        later.settle(job)
+    return later
+
+
 @contextmanager
-def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[_Later[_Result]]:
+def meanwhile(job: Callable[[], _Result], threads: int = 2) -> Iterator[Later[_Result]]:
     """Runs a job beside a block or, with one thread, after it."""
-    later = _Later[_Result]()
+    later = Later[_Result]()
     if threads > 1:
         (thread := threading.Thread(target=later.settle, args=[job])).start()
     try:
@@ -111,7 +121,7 @@ def in_order(
     """
     process, helpers = os.getpid(), list[threading.Thread]()
     tasks = SimpleQueue[Callable[[], None] | None]()
-    pending: deque[tuple[_Later[_Result], int]] = deque()
+    pending: deque[tuple[Later[_Result], int]] = deque()
     waiting_bytes, failure, rest = 0, None, chain(items)
 
     def serve() -> None:
@@ -138,7 +148,7 @@ def in_order(
             except Exception as error:
                 failure = None if isinstance(error, StopIteration) else error
                 break
-            pending.append((_Later(), size_of(item)))
+            pending.append((Later(), size_of(item)))
             tasks.put(partial(pending[-1][0].settle, work, item))
             waiting_bytes += pending[-1][1]
             del item

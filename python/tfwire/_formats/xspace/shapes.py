@@ -152,13 +152,12 @@ class Setting:
         if not is_traced:
             self.untraced = _untraced(host) or ("GPU" if expects_gpu and not self.has_xla else None)
         self.has_accelerator = is_traced or bool(self.untraced)
-        self.is_tensorflow = any(shape.name.startswith(("Executor", "Eager")) for shape in host)
+        others = [shape for shape in host if not shape.op_type]
+        self.is_tensorflow = any(shape.name.startswith(("Executor", "Eager")) for shape in others)
         # Eager ops have no events of their own. The kernels' stand in, where nothing else ran.
         self.is_eager = not (self.has_accelerator or self.has_xla) and not any(
             shape.line != Line.INPUT_THREAD and self.op_type(shape) for shape in host
         )
-
-        others = (shape for shape in host if not shape.op_type)
         self.names_its_calls = self.is_tensorflow and any(
             shape.name.startswith(_EAGER_CALL) or _is_call(shape) for shape in others
         )

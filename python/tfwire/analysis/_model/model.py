@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 from array import array
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, count
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from tfwire._schema import rows as terms
 from tfwire._schema.columns import NULL, Selections
 from tfwire._schema.rows import Grouping, Role, mask
 from tfwire._structs import NamedTuple
-from tfwire._threads import both
+from tfwire._threads import Later, begun
 from tfwire.analysis._model.blame import LAYERS
 from tfwire.analysis._model.ledger import Ledger
 from tfwire.analysis._model.numbers import integers, picked
@@ -102,7 +102,7 @@ class _Reduced(NamedTuple):
     has_rows: bool
     selected: seam.Selected
     pools: Sequence[seam.Pool]
-    accounts: _Accounts | None
+    accounts: Later[_Accounts] | None
     programs: dict[str, list[int]]
 
 
@@ -119,9 +119,10 @@ class Model:
         self.programs = {name: dict[str, None]() for name in wants.programs}
         # Where rows are left out, their time would seem idle.
         self.is_whole = not input.filters.keys() & {"device", "name"}
-        self.ledger = (
+        self._ledger = (
             Ledger(self.legend) if (wants.accounts or wants.gaps) and self.is_whole else None
         )
+        self._owed: list[tuple[Later[_Accounts], int]] = []
         self.rows = self.off_clock_rows = self.unsound_rows = 0
         # How many rows each step has left, the first start of any, and each stretch's tracks.
         self.counts = array("q")
@@ -181,21 +182,16 @@ class Model:
             steps = {name: picked(integers(own), kept).tobytes() for name, own in steps.items()}
         pools = rows.pools(stretch.events) if stretch.events else ()
         selected = rows.select(threads := self.threads_for(len(rows)))
-
-        def add_up() -> None:
-            if wants.totals:
-                self._by_label.add(rows, Grouping([0] * len(kept), "label"))
-            if wants.accounts:
-                places = zip(integers(steps["source"]), integers(steps["step"]), strict=True)
-                sources = [-1 if number == NULL else source for source, number in places]
-                devices = self.legend.devices.tobytes()
-                self._busy.add(rows, Grouping(sources, "kind", devices, _LOADS, clipped=_SPANS))
-
-        def account() -> _Accounts | None:
-            is_wanted = self.ledger and (wants.accounts or stretch.is_continuous)
-            return rows.account(LAYERS, self._pauses(), threads) if is_wanted else None
-
-        accounts, _ = both(account, add_up, threads)
+        accounts = None
+        if self._ledger and (wants.accounts or stretch.is_continuous):
+            accounts = begun(partial(rows.account, LAYERS, self._pauses(), threads), threads)
+        if wants.totals:
+            self._by_label.add(rows, Grouping([0] * len(kept), "label"))
+        if wants.accounts:
+            places = zip(integers(steps["source"]), integers(steps["step"]), strict=True)
+            sources = [-1 if number == NULL else source for source, number in places]
+            devices = self.legend.devices.tobytes()
+            self._busy.add(rows, Grouping(sources, "kind", devices, _LOADS, clipped=_SPANS))
         return _Reduced(rows, steps, has_rows, selected, pools, accounts, programs)
 
     def _add(self, reduced: _Reduced) -> None:
@@ -215,7 +211,7 @@ class Model:
             self.earliest = selected.earliest
         habits = self.steps.habits(first)
         if self.ledger and reduced.accounts:
-            self.ledger.add(*reduced.accounts, first, habits)
+            self._owed.append((reduced.accounts, first))
             self._look_for_appended(reduced, first)
         pools = [pool for pool in reduced.pools if self._is_wanted(pool, habits.is_continuous)]
         for pool in pools if self._wants.peaks else ():
@@ -243,6 +239,14 @@ class Model:
             if text := appended_steps(self.legend, *map(integers, columns)):
                 self._tries = 0
                 return warn(UserWarning(f"{self.steps.origin(first + step)[0]}: {text}"))
+
+    @property
+    def ledger(self) -> Ledger | None:
+        """This waits for the last stretch's accounts, so ask first for what does not need them."""
+        while self._ledger and self._owed:
+            accounts, first = self._owed.pop()
+            self._ledger.add(*accounts.result(), first, self.steps.habits(first))
+        return self._ledger
 
     @cached_property
     def totals(self) -> Totals:

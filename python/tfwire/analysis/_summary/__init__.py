@@ -7,14 +7,13 @@ from typing import Unpack, get_args
 from tfwire._containers.options import one_of
 from tfwire._schema.rows import KINDS
 from tfwire._sources.kinds import SourceLike
-from tfwire._threads import both
 from tfwire.analysis._model.facts import functions_of, notes_of
 from tfwire.analysis._model.model import Model, Wants
 from tfwire.analysis._model.numbers import mean, median, picked, quantile, summed, tidy
 from tfwire.analysis._model.steps import Series, Steps
 from tfwire.analysis._results import Period, SeriesTimes, StepTimes, Summary
 from tfwire.analysis._selection import Grouping, Input, Selection
-from tfwire.analysis._summary.findings.diagnosis import Diagnosis, Verdict, findings
+from tfwire.analysis._summary.findings.diagnosis import Diagnosis, findings
 from tfwire.analysis._summary.loads import device_loads
 from tfwire.analysis._summary.stragglers import Stragglers
 from tfwire.analysis._summary.top import Groups
@@ -23,7 +22,7 @@ WANTS = Wants(totals=True, accounts=True, rows=True)
 _NO_TIMES, _NO_PERIOD = StepTimes(None, None, None), Period(None, None)
 
 
-def series_times(steps: Steps, series: Series, verdict: Verdict | None = None) -> SeriesTimes:
+def series_times(steps: Steps, series: Series) -> SeriesTimes:
     """Over whole steps, whichever devices and nodes are selected."""
     times, period = _NO_TIMES, _NO_PERIOD
     if walls := sorted(picked(steps.wall, series.timed)):
@@ -38,9 +37,7 @@ def series_times(steps: Steps, series: Series, verdict: Verdict | None = None) -
         if loop := steps.loop_ns(series):
             period = Period(period.median, tidy(round(loop / len(series.timed), 3)))
     rule = steps.names[steps.rule[series.at[0]]]
-    whole, steady = (verdict.breakdown, verdict.steady) if verdict else ([], [])
-    count = steps.count_of(series)
-    return SeriesTimes(series.run, series.tag, count, times, period, whole, rule, steady)
+    return SeriesTimes(series.run, series.tag, steps.count_of(series), times, period, [], rule, [])
 
 
 def summarize(model: Model, by: Grouping, depth: int, top: int) -> Summary:
@@ -50,29 +47,30 @@ def summarize(model: Model, by: Grouping, depth: int, top: int) -> Summary:
     times = summed((KINDS[legend[id].kind] for id in firsts), sums)
     if (dispatch := times.pop("dispatch", None)) is not None:
         times["op"] = times.get("op", 0) + dispatch
-    diagnosis = Diagnosis(model, stragglers)
-    # The core ranks the top entries without the GIL, while the rules run.
-    verdicts, entries = both(
-        diagnosis.verdicts, lambda: Groups(model, by, depth).top(top), model.threads_for(model.rows)
-    )
+    # The core is still at work on the ledger, which only the verdicts need.
+    steps, slow, loads = model.steps, stragglers.found(), device_loads(model)
+    entries, functions = Groups(model, by, depth).top(top), functions_of(steps)
+    series = [series_times(steps, each) for each in steps.series]
+    verdicts = Diagnosis(model, stragglers).verdicts()
     series = [
-        series_times(model.steps, *each) for each in zip(model.steps.series, verdicts, strict=True)
+        own._replace(breakdown=verdict.breakdown, steady_breakdown=verdict.steady)
+        for own, verdict in zip(series, verdicts, strict=True)
     ]
     return Summary(
-        model.steps.count,
+        steps.count,
         model.rows,
         series[0].step_ns if series else _NO_TIMES,
         dict(sorted(times.items(), key=lambda item: (-item[1], item[0]))),
         dispatch or 0,
         model.off_clock_rows,
-        *stragglers.found(),
-        devices=device_loads(model),
+        *slow,
+        devices=loads,
         top=entries,
         period_ns=series[0].period_ns if series else _NO_PERIOD,
         series=series,
         findings=findings(verdicts),
-        functions=functions_of(model.steps),
-        notes=notes_of(model.steps),
+        functions=functions,
+        notes=notes_of(steps),
         outlook=verdicts[0].outlook if verdicts else "",
         by=by,
     )

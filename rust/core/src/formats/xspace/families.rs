@@ -28,8 +28,8 @@ pub(super) struct Member {
     pub has_duplicates: bool,
 }
 
-fn is_path(text: &str) -> bool {
-    text.contains('/') && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':')
+fn is_node(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':')
 }
 
 fn is_op_type(text: &str) -> bool {
@@ -44,14 +44,15 @@ fn take_subject<'a>(shape: &mut Shape<'a>, vocabulary: &Vocabulary) -> Option<&'
         let node = name.strip_suffix(shape.display_name)?.strip_suffix(':')?;
         let is_op =
             vocabulary.op_lines.contains(&shape.line_kind) && is_op_type(shape.display_name);
-        (is_op && is_path(node)).then_some(())?;
+        (is_op && is_node(node)).then_some(())?;
         shape.name = [BLANK, &name[node.len()..]].concat().into();
         return Some(node);
     }
     let is_on_host = u32::from(shape.line_kind) <= role::SCOPE;
     (is_on_host && vocabulary.owned.iter().any(|owned| owned == name)).then_some(())?;
     let Value::Text(owner) = shape.stats.get_mut("tf_op")? else { return None };
-    let path = str::from_utf8(owner).ok().filter(|text| is_path(text))?;
+    // One with no scope may be the allocator's word for no owner.
+    let path = str::from_utf8(owner).ok().filter(|text| is_node(text) && text.contains('/'))?;
     *owner = BLANK.as_bytes();
     Some(path)
 }
