@@ -25,7 +25,7 @@ pub struct Change {
 
 /// A free that states no size gets that of the last allocation at its address.
 fn size_frees(changes: &mut [Change], divided: &Divided, allocators: &[u32]) {
-    let Divided { linked, order, .. } = divided;
+    let (linked, order) = (&divided.linked, divided.order());
     let events = changes.iter().map(|change| order[change.place as usize]);
     let timed =
         events.zip(0_u32..).map(|(at, own)| (linked.events.list[at as usize].start, at, own));
@@ -50,7 +50,7 @@ pub fn changes(
     allocators: &[u32],
     threads: usize,
 ) -> Vec<Change> {
-    let Divided { linked, order, .. } = divided;
+    let (linked, order) = (&divided.linked, divided.order());
     let change = |at: usize, place: u32| {
         let plane = &outline.planes[outline.lines[outline.line_of(at)].plane];
         let numbers = plane.numbers_of(outline.event_at(linked.events.list[at].at));

@@ -211,24 +211,28 @@ impl Rows {
         has_links: bool,
         mut rows: Vec<Row>,
     ) -> Vec<Row> {
-        let Divided { linked, order, .. } = &self.divided;
+        let Divided { linked, runs, .. } = &self.divided;
         let labels = &linked.events.families.labels(&linked.members, labels, catalog);
-        if rows.len() != order.len() {
-            rows = bytemuck::zeroed_vec(order.len());
+        if rows.len() != linked.states.len() {
+            rows = bytemuck::zeroed_vec(linked.states.len());
         }
-        let jobs = rows.chunks_mut(MAX_ROWS).zip(order.chunks(MAX_ROWS)).collect();
-        parallel::map(jobs, self.threads, |(mut rows, mut events)| {
+        let (mut rest, size) =
+            (&mut rows[..], 1 + runs.len() * MAX_ROWS / (linked.states.len() + 1));
+        let jobs = runs
+            .chunks(size)
+            .map(|runs| (parallel::take(&mut rest, runs.iter().map(|run| run.len()).sum()), runs));
+        parallel::map(jobs.collect(), self.threads, |(mut rows, runs)| {
             let (mut line, mut link) = (0, self.correlations());
-            // Most events follow the one before, on its line.
-            while let Some(&first) = events.first() {
-                seek(&outline.lines, &mut line, |line| line.events.end <= first as usize);
-                let run = (first..outline.lines[line].events.end as u32).zip(events);
-                let count = run.take_while(|(next, at)| next == *at).count();
-                let (own, run) = (parallel::take(&mut rows, count), first as usize..);
-                events = &events[count..];
-                self.fill_run(own, run.start, labels, tracks[line]);
-                for (row, at) in own.iter_mut().zip(run).take_while(|_| has_links) {
-                    row.link = link(at).unwrap_or(NULL);
+            for mut run in runs.iter().map(|run| run.start as usize..run.end as usize) {
+                while !run.is_empty() {
+                    seek(&outline.lines, &mut line, |line| line.events.end <= run.start);
+                    let end = run.end.min(outline.lines[line].events.end);
+                    let own = parallel::take(&mut rows, end - run.start);
+                    self.fill_run(own, run.start, labels, tracks[line]);
+                    for (row, at) in own.iter_mut().zip(run.start..).take_while(|_| has_links) {
+                        row.link = link(at).unwrap_or(NULL);
+                    }
+                    run.start = end;
                 }
             }
         });
@@ -279,7 +283,7 @@ impl Rows {
     }
 
     fn memory_events(&self, batch: &mut Batch, changes: &[Change]) {
-        let (all, order) = (changes.iter(), &self.divided.order);
+        let (all, order) = (changes.iter(), self.divided.order());
         let total = |change: &Change| if change.allocates { change.size } else { Some(0) };
         let signed =
             |change: &Change| change.size?.checked_mul(if change.allocates { 1 } else { -1 });
@@ -294,7 +298,7 @@ impl Rows {
 
     /// The keys of the first rows of `nodes` at some places, as many as a batch holds.
     fn node_keys(&self, outline: &Outline, places: Range<usize>) -> Keys {
-        let Divided { linked, order, .. } = &self.divided;
+        let (linked, order) = (&self.divided.linked, self.divided.order());
         let end = places.end.min(order.len()).min(places.start.saturating_add(MAX_ROWS));
         let mut events = order.get(places.start..end).unwrap_or_default();
         let mut keys = Keys::default();
@@ -341,7 +345,7 @@ impl Rows {
         places: impl Iterator<Item = usize>,
         mut add: impl FnMut(usize, usize) -> Option<usize>,
     ) -> (Keys, Option<usize>) {
-        let Divided { linked, order, .. } = &self.divided;
+        let (linked, order) = (&self.divided.linked, self.divided.order());
         let (mut keys, mut text_bytes, mut line, mut step) = (Keys::default(), 0, 0, 0);
         for place in places {
             let (at, known) = (order[place] as usize, keys.variants.len());
@@ -382,7 +386,7 @@ impl Rows {
     /// Fills a new batch with the rows of the events at some places, or with as many as it holds.
     /// Returns the place at which to go on.
     pub fn fill(&self, outline: &Outline, batch: &mut Batch, places: Range<usize>) -> usize {
-        let known = places.start..places.end.min(self.divided.order.len());
+        let known = places.start..places.end.min(self.divided.linked.states.len());
         let (keys, next) = match batch.selection().table {
             _ if known.is_empty() => return places.end,
             Table::Outputs | Table::Steps => return places.end,

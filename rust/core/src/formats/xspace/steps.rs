@@ -9,6 +9,7 @@ use crate::parallel;
 use crate::reduce::seek;
 use foldhash::HashMap;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 const PIECE_EVENTS: usize = 1 << 16;
 
@@ -47,7 +48,8 @@ pub struct Extent {
 pub struct Divided {
     pub(super) linked: Linked,
     /// Within a step they keep their order in the file.
-    pub(super) order: Vec<u32>,
+    pub(super) runs: Vec<Range<u32>>,
+    order: OnceLock<Vec<u32>>,
     /// One for each step, and a last one for the events outside every step.
     pub extents: Vec<Extent>,
     /// When the work ended that was already queued before the first step's.
@@ -55,6 +57,15 @@ pub struct Divided {
 }
 
 impl Divided {
+    /// The events of the runs, one by one.
+    pub(super) fn order(&self) -> &[u32] {
+        self.order.get_or_init(|| {
+            let mut order = Vec::with_capacity(self.linked.states.len());
+            self.runs.iter().for_each(|run| order.extend(run.clone()));
+            order
+        })
+    }
+
     /// The events as they were, to be divided in another way.
     pub fn undone(self) -> Linked {
         self.linked
@@ -160,32 +171,34 @@ impl Linked {
         let steps = self.steps(outline, roots, threads);
         // Neighbouring events mostly share a step, so they are counted and moved in runs.
         let jobs = steps.chunks(PIECE_EVENTS).zip((0..).step_by(PIECE_EVENTS)).collect();
-        let runs = parallel::map(jobs, threads, |(steps, mut first)| {
+        let found = parallel::map(jobs, threads, |(steps, mut first)| {
             Vec::from_iter(steps.chunk_by(|a, b| a == b).map(|run| {
                 first += run.len();
                 (roots.steps.min(run[0]) as usize, self.extent(first - run.len()..first))
             }))
         });
         let mut extents = vec![Extent::default(); roots.steps as usize + 1];
-        runs.iter().flatten().for_each(|(step, own)| extents[*step].add(own));
-        let mut total = 0;
-        let mut next = Vec::from_iter(extents.iter().map(|extent| {
-            total += extent.rows;
-            total - extent.rows
-        }));
-        let (outside, mut order, mut first) = (next[roots.steps as usize], steps, 0);
-        for (step, own) in runs.iter().flatten() {
-            let places = order[next[*step]..][..own.rows].iter_mut().enumerate();
-            places.for_each(|(at, to)| *to = (first + at) as u32);
-            (next[*step], first) = (next[*step] + own.rows, first + own.rows);
+        let (mut next, mut total) = (vec![0; extents.len()], 0);
+        for (step, own) in found.iter().flatten() {
+            extents[*step].add(own);
+            next[*step] += 1;
+        }
+        next.iter_mut().for_each(|count| (*count, total) = (total, total + *count));
+        let (outside, mut runs, mut first) = (next[roots.steps as usize], vec![0..0; total], 0);
+        for (step, own) in found.iter().flatten() {
+            runs[next[*step]] = first..first + own.rows as u32;
+            (next[*step], first) = (next[*step] + 1, first + own.rows as u32);
         }
         let first_work = extents[..roots.steps as usize].iter().filter_map(|e| e.work).min();
-        let queued =
-            order[outside..].iter().filter(|at| self.states[**at as usize] & state::WORK != 0);
-        let queued = queued.map(|at| self.events.list[*at as usize]).filter(|event| {
+        let queued = runs[outside..]
+            .iter()
+            .cloned()
+            .flatten()
+            .filter(|at| self.states[*at as usize] & state::WORK != 0);
+        let queued = queued.map(|at| self.events.list[at as usize]).filter(|event| {
             event.is_timed() && first_work.is_some_and(|first| event.start < first.0)
         });
         let backlog_end = queued.map(|event| event.end()).max();
-        Divided { linked: self, order, extents, backlog_end }
+        Divided { linked: self, runs, order: OnceLock::new(), extents, backlog_end }
     }
 }
