@@ -1,5 +1,6 @@
 //! Sets the times of a device's events right: by its own clock, and by their launches.
 
+use super::ids::{Stated, each};
 use super::links::{Linked, TimeOrder};
 use super::reading::MAX_PICOSECONDS;
 use super::role;
@@ -14,13 +15,16 @@ const fn picoseconds(nanoseconds: u32) -> i64 {
 
 /// The usable values of a stat on one line, with their events.
 fn on_line<'a>(
-    all: &'a [(i64, u32)],
+    all: &'a [Stated],
     line: &Range<usize>,
 ) -> impl Iterator<Item = (i64, usize)> + Clone + use<'a> {
-    let [first, end] =
-        [line.start, line.end].map(|at| all.partition_point(|e| (e.1 as usize) < at));
-    let usable = all[first..end].iter().filter(|each| (0..=MAX_PICOSECONDS).contains(&each.0));
-    usable.map(|&(value, at)| (value, at as usize))
+    let (start, end) = (line.start as u32, line.end as u32);
+    let near = &all[all.partition_point(|own| own.end <= start)..];
+    let own = each(&near[..near.partition_point(|own| own.first < end)]);
+    own.filter(move |(value, at)| {
+        (start..end).contains(at) && (0..=MAX_PICOSECONDS).contains(value)
+    })
+    .map(|(value, at)| (value, at as usize))
 }
 
 /// A time by the device's clock, from pairs of times by both clocks.
@@ -40,7 +44,7 @@ impl Linked {
     }
 
     /// Gives a line's ops the durations that their TPU measured. The line says which contains which.
-    fn measure(&mut self, line: &Range<usize>, durations: &[(i64, u32)]) {
+    fn measure(&mut self, line: &Range<usize>, durations: &[Stated]) {
         let (events, times) =
             (&mut self.events.list[line.clone()], &mut self.self_times[line.clone()]);
         let mut measured = Vec::from_iter(events.iter().map(|event| event.duration));
@@ -66,8 +70,8 @@ impl Linked {
     pub(super) fn retime(
         &mut self,
         lines: &[Range<usize>],
-        starts: &[(i64, u32)],
-        durations: &[(i64, u32)],
+        starts: &[Stated],
+        durations: &[Stated],
     ) -> i64 {
         let (measured, others): (Vec<_>, Vec<_>) = lines.iter().partition(|line| {
             on_line(durations, line).next().is_some_and(|first| self.is_tpu_op(first.1))

@@ -50,7 +50,9 @@ fn take_subject<'a>(shape: &mut Shape<'a>, vocabulary: &Vocabulary) -> Option<&'
     }
     let is_on_host = u32::from(shape.line_kind) <= role::SCOPE;
     (is_on_host && vocabulary.owned.iter().any(|owned| owned == name)).then_some(())?;
-    let Value::Text(owner) = shape.stats.get_mut("tf_op")? else { return None };
+    let (_, Value::Text(owner)) = shape.stats.iter_mut().find(|stat| stat.0 == "tf_op")? else {
+        return None;
+    };
     // One with no scope may be the allocator's word for no owner.
     let path = str::from_utf8(owner).ok().filter(|text| is_node(text) && text.contains('/'))?;
     *owner = BLANK.as_bytes();

@@ -4,9 +4,10 @@ use super::clocks::Correction;
 use super::descent::descend;
 use super::event::Number;
 use super::families::Member;
+use super::ids::{End, each};
 use super::outline::Outline;
 use super::pairing::pair;
-use super::reading::{End, Event, Events};
+use super::reading::{Event, Events};
 use super::variants::{self, Call, Variant};
 use super::{NONE, role, times};
 use crate::parallel;
@@ -224,22 +225,23 @@ impl Events {
 
         // Each kind of link overrides those before it.
         let mut tree = Tree { parents: &mut parents, states: &mut states };
-        let has_graphs = roles.iter().any(|role| role & role::RUNS_GRAPH != 0);
-        let having = |bit| {
-            let found = graphs.iter().take_while(|_| has_graphs).filter(|end| has(end.1, bit));
-            Vec::from_iter(found.map(|&(id, event)| ((0, id), event)))
-        };
-        let runners = having(role::RUNS_GRAPH);
-        tree.follow(&runners, &pair(events, &having(role::STARTS_GRAPH), &runners, threads), 0);
+        if roles.iter().any(|role| role & role::RUNS_GRAPH != 0) {
+            let ends =
+                each(&graphs).filter(|end| has(end.1, role::RUNS_GRAPH | role::STARTS_GRAPH));
+            let (runners, starters): (Vec<_>, Vec<_>) = ends
+                .map(|(id, event)| ((0, id), event))
+                .partition(|end| has(end.1, role::RUNS_GRAPH));
+            tree.follow(&runners, &pair(events, &starters, &runners, threads), 0);
+        }
         let launched = || {
-            let ends = self.ids.of(Number::Correlation).iter().map(|&(id, event)| ((0, id), event));
+            let ends = each(self.ids.of(Number::Correlation)).map(|(id, event)| ((0, id), event));
             let (kernels, launches): (Vec<_>, Vec<_>) =
                 ends.partition(|end| has(end.1, role::DEVICE));
             (pair(events, &launches, &kernels, threads), kernels)
         };
         let ((launches, kernels), ()) = parallel::both(threads, launched, || {
             tree.follow(&consumers, &producers, state::CUT_OFF);
-            drop((graphs, runners, consumers, producers));
+            drop((graphs, consumers, producers));
         });
         tree.follow(&kernels, &launches, state::CUT_OFF);
         drop((kernels, launches));
@@ -247,9 +249,9 @@ impl Events {
             chips.values().for_each(|lines| tree.enclose(lines, events, &roles));
         }
         let launches: HashMap<_, _> = causes.runs.iter().copied().collect();
-        for like in runs.chunk_by(|a, b| a.0 == b.0) {
-            let Some(cause) = launches.get(&like[0].0) else { continue };
-            let own = like.iter().filter(|run| has(run.1, role::IN_RUN));
+        for like in runs.chunk_by(|a, b| a.value == b.value) {
+            let Some(cause) = launches.get(&like[0].value) else { continue };
+            let own = each(like).filter(|run| has(run.1, role::IN_RUN));
             own.for_each(|run| tree.link(run.1, *cause));
         }
         drop(runs);

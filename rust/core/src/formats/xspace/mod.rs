@@ -14,6 +14,7 @@ mod descent;
 mod event;
 mod families;
 pub mod hlo;
+mod ids;
 mod layouts;
 mod links;
 mod memory;

@@ -241,7 +241,7 @@ impl Plane {
 
     /// The ids and values of an event's stats, after those of its metadata.
     pub(super) fn raw_stats<'a>(&'a self, event: Span<'a>) -> (RawEvent, Vec<(i64, Value<'a>)>) {
-        let mut stats = Vec::new();
+        let mut stats = Vec::with_capacity(16);
         let raw = event::decode(event, |id, value, _| stats.push((id, value))).unwrap_or_default();
         let shared = self.events.get(&raw.metadata_id).map_or(&[][..], |found| &found.stats);
         stats.splice(..0, shared.iter().map(|stat| (stat.metadata_id, value_of(stat))));

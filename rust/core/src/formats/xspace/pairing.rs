@@ -1,7 +1,8 @@
 //! Finds the two ends of each link.
 
 use super::NONE;
-use super::reading::{End, Event};
+use super::ids::End;
+use super::reading::Event;
 use crate::parallel;
 use crate::reduce::seek;
 use std::collections::BTreeMap;

@@ -3,17 +3,17 @@
 use super::NONE;
 use super::event::{self, Cursor, Number, Plain, Value};
 use super::families::Families;
-use super::layouts::{Layout, Layouts, Place};
+use super::ids::{Ids, each};
+use super::layouts::Layouts;
 use super::outline::Outline;
 use super::pairing::pair;
 use super::shapes::{Shape, Uses, Vocabulary};
 use crate::cache::fetch_at;
-use crate::message::wire::{self, Span};
+use crate::message::wire::Span;
 use crate::parallel;
 use crate::reduce::seek;
 use bytemuck::{Zeroable, zeroed_vec};
 use foldhash::{HashMap, HashMapExt};
-use std::array::from_fn;
 use std::borrow::Cow;
 use std::mem::replace;
 use std::ops::Range;
@@ -46,51 +46,6 @@ impl Event {
     #[inline]
     pub fn end(&self) -> i64 {
         self.start + self.duration
-    }
-}
-
-/// One end of a link: a kind of context, an id within that kind, and the event.
-pub(super) type End = ((i64, i64), u32);
-
-/// The ids by which events refer to each other, each list in the order of its events.
-#[derive(Default)]
-pub(super) struct Ids {
-    /// By [`Number`]. Times by a TPU's own clock are no ids, but are as rare.
-    pub lists: [Vec<(i64, u32)>; Number::Producer as usize],
-    /// The producers, and the consumers.
-    pub ends: [Vec<End>; 2],
-}
-
-impl Ids {
-    #[inline(always)]
-    fn note(&mut self, layout: &Layout, stats: &[u8], event: u32) {
-        for &Place { number, value, type_value } in &layout.numbers {
-            let value = wire::value(stats, value as usize) as i64;
-            if let Some(list) = self.lists.get_mut(usize::from(number)) {
-                list.push((value, event));
-                continue;
-            }
-            let stated = (type_value > 0).then(|| wire::varint(stats, type_value as usize).ok());
-            let kind = stated.flatten().map_or(0, |found| found.0 as i64);
-            self.ends[usize::from(number == Number::Consumer as u8)].push(((kind, value), event));
-        }
-    }
-
-    /// Those of shares that follow each other.
-    fn joined(all: &[&Self]) -> Self {
-        fn join<T: Copy>(all: &[&Ids], list: impl Fn(&Ids) -> &[T]) -> Vec<T> {
-            Vec::from_iter(all.iter().map(|ids| list(ids))).concat()
-        }
-        let lists = from_fn(|at| join(all, |ids| &ids.lists[at]));
-        Self { lists, ends: from_fn(|at| join(all, |ids| &ids.ends[at])) }
-    }
-
-    pub fn of(&self, number: Number) -> &[(i64, u32)] {
-        &self.lists[number as usize]
-    }
-
-    pub fn take(&mut self, number: Number) -> Vec<(i64, u32)> {
-        std::mem::take(&mut self.lists[number as usize])
     }
 }
 
@@ -270,9 +225,11 @@ impl Outline {
             Share { pieces, events, ids: Ids::default(), reader: 0, shapes: Vec::new() }
         }));
         let readers = Vec::from_iter(0..threads.clamp(1, shares.len()));
+        // Most names make one shape. Growing a table would hash them all again.
+        let names = self.planes.iter().map(|plane| plane.events.len()).sum::<usize>().min(1 << 14);
         let queue = Mutex::new(shares.iter_mut());
         let learned = parallel::map(readers, threads, |number| {
-            let (layouts, shapes) = Default::default();
+            let (layouts, shapes) = (Layouts::default(), HashMap::with_capacity(names));
             let mut reader = Reader { outline: self, line_kinds, uses, layouts, shapes };
             // Threads work inward from both ends, since each has to learn every shape that it meets.
             let next = || match (queue.lock().ok()?, number % 2) {
@@ -291,7 +248,7 @@ impl Outline {
         let mut learned = Vec::from_iter(
             learned.into_iter().map(|own| Vec::from_iter(own.into_iter().map(Some))),
         );
-        let mut numbers = HashMap::new();
+        let mut numbers = HashMap::with_capacity(learned.iter().map(Vec::len).max().unwrap_or(0));
         for Share { reader, shapes, .. } in &shares {
             for own in shapes.iter().map(|shape| *shape as usize) {
                 if let Some(shape) = learned[*reader][own].take() {
@@ -370,10 +327,10 @@ impl Events {
     /// The runs of the timed events that have these shapes, by ascending id.
     pub fn runs(&self, shapes: &[u32]) -> Vec<Run> {
         let (places, mut runs) = (self.places(shapes), HashMap::<i64, Run>::new());
-        for like in self.ids.of(Number::Run).chunk_by(|a, b| a.0 == b.0) {
-            let events = like.iter().map(|own| &self.list[own.1 as usize]);
+        for like in self.ids.of(Number::Run).chunk_by(|a, b| a.value == b.value) {
+            let events = each(like).map(|own| &self.list[own.1 as usize]);
             let events = events.filter(|own| places[own.shape as usize] != NONE && own.is_timed());
-            let (id, Some(first)) = (like[0].0, events.clone().next()) else { continue };
+            let (id, Some(first)) = (like[0].value, events.clone().next()) else { continue };
             let run = runs.entry(id).or_insert((id, first.start, first.start, first.shape));
             for event in events {
                 if event.start < run.1 {

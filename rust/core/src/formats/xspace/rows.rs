@@ -189,11 +189,8 @@ impl Rows {
         let all = linked.events.ids.of(Number::Correlation);
         move |at| {
             (linked.role(at) & role::CORRELATED != 0).then_some(())?;
-            if all.get(next).is_none_or(|found| found.1 as usize != at) {
-                next = all.binary_search_by_key(&at, |each| each.1 as usize).ok()?;
-            }
-            next += 1;
-            Some(all[next - 1].0)
+            seek(all, &mut next, |own| own.end as usize <= at);
+            all.get(next).filter(|own| own.first as usize <= at).map(|own| own.value)
         }
     }
 

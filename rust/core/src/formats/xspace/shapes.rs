@@ -5,7 +5,6 @@ use super::outline::Plane;
 use crate::message::wire::Span;
 use foldhash::HashMap;
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 /// The stats that tell shapes apart.
 pub struct Vocabulary {
@@ -28,8 +27,8 @@ pub struct Shape<'a> {
     pub name: Cow<'a, str>,
     /// A short form of it, or an op's type.
     pub display_name: &'a str,
-    /// The stats that the vocabulary names. A mark's value is [`Value::Absent`].
-    pub stats: BTreeMap<&'a str, Value<'a>>,
+    /// The stats that the vocabulary names, by name. A mark's value is [`Value::Absent`].
+    pub stats: Vec<(&'a str, Value<'a>)>,
 }
 
 impl<'a> Shape<'a> {
@@ -42,12 +41,16 @@ impl<'a> Shape<'a> {
             let value = if found.is_value { plane.resolve(value) } else { Value::Absent };
             Some((plane.stat_names.get(&id)?.as_str(), value))
         });
+        // Of stats with one name, the last counts.
+        let mut stats = Vec::from_iter(stats.chain(count).rev());
+        stats.sort_by_key(|stat| stat.0);
+        stats.dedup_by_key(|stat| stat.0);
         let metadata = plane.events.get(&id);
         Self {
             line_kind,
             name: metadata.map_or_else(|| format!("(event {id})").into(), |m| (&m.name).into()),
             display_name: metadata.map_or("", |metadata| &metadata.display_name),
-            stats: stats.chain(count).collect(),
+            stats,
         }
     }
 }

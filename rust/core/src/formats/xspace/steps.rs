@@ -2,6 +2,7 @@
 
 use super::descent::descend;
 use super::event::Number;
+use super::ids::each;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
@@ -117,8 +118,8 @@ impl Linked {
         const FIRM: u8 = 1;
         let events = &self.events.list[..];
         let groups: HashMap<_, _> = roots.groups.iter().copied().collect();
-        let grouped = self.events.ids.of(Number::Group).iter().filter(|_| !groups.is_empty());
-        let grouped = grouped.map(|(id, event)| (*event, groups.get(id).copied().unwrap_or(NONE)));
+        let grouped = each(if groups.is_empty() { &[] } else { self.events.ids.of(Number::Group) });
+        let grouped = grouped.map(|(id, event)| (event, groups.get(&id).copied().unwrap_or(NONE)));
         let given =
             grouped.chain(roots.events.iter().copied()).map(|(at, step)| (at, (step, FIRM)));
         let own: HashMap<_, _> = roots.plane_windows.iter().map(|own| (own.0, &own.1)).collect();

@@ -4,6 +4,7 @@
 
 use super::event::Number;
 use super::families::Member;
+use super::ids::each;
 use super::links::{Linked, state};
 use super::outline::Outline;
 use super::{NONE, role};
@@ -70,8 +71,8 @@ fn ordinals(linked: &Linked, outline: &Outline) -> HashMap<u32, u32> {
     let has_graphs = linked.roles.iter().any(|role| role & role::IN_GRAPH != 0);
     let correlations = if has_graphs { linked.events.ids.of(Number::Correlation) } else { &[] };
     let in_graphs =
-        correlations.iter().filter(|(_, at)| linked.role(*at as usize) & role::IN_GRAPH != 0);
-    let mut kernels = Vec::from_iter(in_graphs.map(|&(id, at)| {
+        each(correlations).filter(|(_, at)| linked.role(*at as usize) & role::IN_GRAPH != 0);
+    let mut kernels = Vec::from_iter(in_graphs.map(|(id, at)| {
         let (event, plane) = (linked.events.list[at as usize], outline.line_of(at as usize));
         let plane = outline.lines[plane].plane as u32;
         ((plane, id, linked.parents[at as usize], event.shape), event.start, at)
