@@ -89,11 +89,11 @@ class Profile(Protocol):
     def select(self, shapes: Sequence[int]) -> list[bytes]:
         """For each of some shapes, its events that have a time, in order, as `PACKED_SPAN`."""
 
-    def pair(self) -> None:
-        """May do the part of `link` that needs no roles, while another thread works those out."""
+    def work_ahead(self) -> None:
+        """May do the part of `link` that needs no roles, and get the memory that `rows` needs."""
 
-    def make_room(self) -> None:
-        """May get the memory that `rows` needs, while another thread finds the steps."""
+    def allow_room(self, is_allowed: bool) -> None:
+        """`work_ahead` gets that memory only for as long as this allows."""
 
     def runs(self, shapes: Sequence[int]) -> list[RunRow]:
         """Those events by `run_id`, in ascending order of it."""

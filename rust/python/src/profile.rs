@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::{PyBytes, PyDict};
 use std::mem;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use tfwire_core::Bytes;
 use tfwire_core::columns::{Batch, Column};
 use tfwire_core::formats::xspace::{self, Cells, Outline, Run, Value, Window};
@@ -32,6 +33,7 @@ pub struct Profile {
     threads: usize,
     stage: Stage,
     room: Mutex<Vec<Row>>,
+    may_make_room: AtomicBool,
 }
 
 #[pyfunction]
@@ -43,7 +45,8 @@ pub fn open_profile(
 ) -> Option<Profile> {
     let planes = Vec::from_iter(planes.into_iter().map(|(start, end)| start..end));
     let outline = py.detach(|| Outline::new(Bytes::from_owner(data), &planes, threads))?;
-    Some(Profile { outline, threads, stage: Stage::Opened, room: Mutex::default() })
+    let (stage, room, may_make_room) = Default::default();
+    Some(Profile { outline, threads, stage, room, may_make_room })
 }
 
 fn out_of_turn() -> PyErr {
@@ -96,6 +99,10 @@ struct Roots {
 }
 
 impl Profile {
+    fn room(&self) -> MutexGuard<'_, Vec<Row>> {
+        self.room.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn events(&self) -> PyResult<&xspace::Events> {
         match &self.stage {
             Stage::Read(events) => Ok(events),
@@ -158,16 +165,21 @@ impl Profile {
         found.iter().map(|own| packed(py, own.as_flattened().iter().copied())).collect()
     }
 
-    fn pair(&self, py: Python<'_>) -> PyResult<()> {
-        let events = self.events()?;
-        py.detach(|| events.pair(1));
-        Ok(())
+    fn work_ahead(&self, py: Python<'_>) {
+        py.detach(|| {
+            if let Stage::Read(events) = &self.stage {
+                events.prepare(&self.outline, 1);
+            }
+            let (room, may_go_on) = (&mut *self.room(), || self.may_make_room.load(Relaxed));
+            if room.is_empty() && may_go_on() {
+                *room = Row::blanks(self.outline.lines.last().map_or(0, |line| line.events.end));
+            }
+            Row::touch(room, may_go_on);
+        });
     }
 
-    fn make_room(&self, py: Python<'_>) {
-        let count = self.outline.lines.last().map_or(0, |line| line.events.end);
-        let room = py.detach(|| Row::room(count));
-        *self.room.lock().unwrap_or_else(PoisonError::into_inner) = room;
+    fn allow_room(&self, is_allowed: bool) {
+        self.may_make_room.store(is_allowed, Relaxed);
     }
 
     fn runs(&self, shapes: Vec<u32>) -> PyResult<Vec<Run>> {
@@ -238,7 +250,7 @@ impl Profile {
         has_links: bool,
     ) -> PyResult<Rows> {
         let Stage::Labelled(rows) = &self.stage else { return Err(out_of_turn()) };
-        let room = mem::take(&mut *self.room.lock().unwrap_or_else(PoisonError::into_inner));
+        let room = mem::take(&mut *self.room());
         let known = (&catalog.get().inner, &tuples(labels, label::NAMES)?[..], &tracks[..]);
         let list = py.detach(|| rows.reduced(&self.outline, known, has_links, room));
         Ok(Rows::of(list, catalog))

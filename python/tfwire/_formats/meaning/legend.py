@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import TYPE_CHECKING, TypeVar
 
@@ -32,6 +33,13 @@ class Classes(NamedTuple):
     firsts: Sequence[int]
     places: Sequence[int]
     sums: Sequence[Sequence[int]]
+
+
+def _places(column: array[int], id: int) -> Iterator[int]:
+    at = -1
+    with suppress(ValueError):
+        while True:
+            yield (at := column.index(id, at + 1))
 
 
 class Legend:
@@ -129,14 +137,9 @@ class Legend:
         )
         pairs = zip(classes, instructions, strict=True)
         places = [compiled[own] if instruction else plain[own] for own, instruction in pairs]
-        input, python, first = self._input, self._python, self.first_node
-        for at in [
-            at
-            for at, (name, category) in enumerate(zip(names, categories, strict=True))
-            if category == input
-            or name == first
-            or (category == python and naming.blocks(self.names[name]))
-        ]:
+        special = [*_places(names, self.first_node), *_places(categories, self._input)]
+        python = _places(categories, self._python)
+        for at in (*special, *(at for at in python if naming.blocks(self.names[names[at]]))):
             name = self.names[names[at]]
             places[at] = place(self._decide(self[ids[at]], bool(instructions[at]), name))
         if keeps := self._filters.get("name"):
@@ -171,7 +174,7 @@ class Legend:
     ) -> Classes:
         """Of labels that are alike in `fields`. Each of `amounts` has a number for each label."""
         data, *columns = (
-            (own if isinstance(own, memoryview) else array("q", own)).tobytes()
+            (own if isinstance(own, memoryview) else array("q", list(own))).tobytes()
             for own in (ids, *amounts)
         )
         found = self.catalog.classes(data, list(map(LABEL.index, fields)), columns)

@@ -23,7 +23,7 @@ _SOURCE = lazily(r"(.+):(\d{1,9})")
 _HLO_TEXT = lazily(r"%?([\w.-]+) = ")
 _CONTROL_FLOW = lazily(r"(?:while|cond|conditional|call)\b")
 _SENDS = lazily(r"(?:send|recv)(?:-done)?\Z")
-_BACKWARD = lazily(r"transpose\(|gradient_tape/|gradients(?:_\d+)?/")
+_GRADIENTS = lazily(r"gradient(?:_tape|s(?:_\d+)?)/")
 _SCOPE_CATEGORIES = ("annotation", "runtime", "input", "compile")
 _COUNTS = {"flops", "model_flops", "bytes_accessed", "memcpy_details", "num_occurrences"}
 _MEMORY = role.ALLOCATES | role.FREES
@@ -153,7 +153,7 @@ def work_labels(shapes: Sequence[Shape], programs: Programs) -> dict[int, Label]
                 shape.role |= role.CONTROL_FLOW
             if shape.kind == "op" and label.category == "collective":
                 shape.role |= role.BY_DEVICE
-            if label.name and _BACKWARD.search(label.name):
+            if label.name and ("transpose(" in label.name or _GRADIENTS.search(label.name)):
                 shape.role |= role.BACKWARD
     return found
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Container, Sequence
-from contextlib import nullcontext
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -147,12 +147,28 @@ def _expects_gpu(contents: Contents, planes: Sequence[PlaneRow], lines: Sequence
     return (has_plane and has_failed) or any(line[2].startswith("tf_gpu_private") for line in lines)
 
 
+@contextmanager
+def _working_ahead(profile: Profile, threads: int, for_rows: bool) -> Iterator[None]:
+    """Keeps another core busy for the later stages, while a block of Python runs."""
+    profile.allow_room(for_rows)
+    with meanwhile(profile.work_ahead, threads):
+        try:
+            yield
+        finally:
+            profile.allow_room(False)
+
+
 def _linked(
-    profile: Profile, rows: list[ShapeRow], expects_gpu: bool, origin: int, threads: int
+    profile: Profile,
+    rows: list[ShapeRow],
+    expects_gpu: bool,
+    origin: int,
+    threads: int,
+    for_rows: bool,
 ) -> tuple[Evidence, Setting, Programs, list[Correction]]:
     planes, plane_of = profile.planes(), [line[0] for line in profile.lines()]
     names, firsts = [name for name, _, _ in planes], dict[str, int]()
-    with meanwhile(profile.pair, threads):
+    with _working_ahead(profile, threads, for_rows):
         shapes, setting = classify(rows, expects_gpu)
         work = work_labels(shapes, programs := _programs(profile, planes, shapes))
         runs = launches.cpu_runs(profile, shapes)
@@ -202,8 +218,10 @@ def build(
     planes, lines = profile.planes(), profile.lines()
     expects_gpu, origin = _expects_gpu(contents, planes, lines), _origin_ns(profile, planes)
     threads = threads if block.end - block.start > _SHARED_BYTES else 1
-    evidence, setting, programs, corrections = _linked(profile, rows, expects_gpu, origin, threads)
-    with meanwhile(profile.make_room) if for_rows and threads > 1 else nullcontext():
+    evidence, setting, programs, corrections = _linked(
+        profile, rows, expects_gpu, origin, threads, for_rows
+    )
+    with _working_ahead(profile, threads, for_rows):
         signs = notes.losses(evidence, contents.warnings, planes)
         plan = steps.plan(evidence, step_function)
     with meanwhile(partial(_divided, evidence, plan, signs, contents.warnings), threads) as divided:

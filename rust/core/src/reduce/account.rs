@@ -3,8 +3,9 @@
 use super::blame::{Blame, Layer, Verdicts};
 use super::catalog::{Catalog, Known};
 use super::cover::{Cover, Gathered};
+use super::launches::{Launches, Signs};
 use super::rows::{Row, Rows, Step};
-use super::spans::{Candidates, Launches, Scene};
+use super::spans::{Candidates, Scene};
 use crate::generated::limit::{self, DAY_NS};
 use crate::generated::{kind, role};
 use crate::parallel;
@@ -52,8 +53,7 @@ struct Work {
     modules: HashMap<u32, i64>,
     /// The rows that may explain a gap, and the launches and markers among them.
     spans: Candidates,
-    /// In blocks, which need no copying as they grow or are joined.
-    signs: Vec<Vec<Row>>,
+    signs: Signs,
 }
 
 impl Work {
@@ -75,7 +75,7 @@ impl Work {
                     if role < role::INSTANT && row.duration >= least && row.start < limit {
                         work.spans.push(at, row);
                         if matches!(role, role::LAUNCH | role::CALL | role::MARKER) {
-                            work.add_sign(row);
+                            work.signs.add(row, known, limit);
                         }
                     }
                     continue;
@@ -102,17 +102,6 @@ impl Work {
         work
     }
 
-    #[inline]
-    fn add_sign(&mut self, row: &Row) {
-        match self.signs.last_mut().filter(|block| block.len() < block.capacity()) {
-            Some(block) => block.push(*row),
-            None => {
-                self.signs.push(Vec::with_capacity(16 << self.signs.len().min(10)));
-                self.add_sign(row);
-            }
-        }
-    }
-
     fn joined(mut self, later: Self) -> Self {
         for (chip, roles) in later.chips {
             match self.chips.iter_mut().find(|known| known.0 == chip) {
@@ -124,7 +113,7 @@ impl Work {
         }
         later.modules.into_iter().for_each(|module| self.count(module));
         self.spans.append(later.spans);
-        self.signs.extend(later.signs);
+        self.signs.append(later.signs);
         self
     }
 
@@ -218,7 +207,7 @@ impl Ledger<'_> {
         let mut work = parts.into_iter().reduce(Work::joined).unwrap_or_default();
         let (main, chips) = (work.main_modules(), take(&mut work.chips));
         let is_blamed = work.spans.len() > 0 || self.rows.is_continuous;
-        let launches = || is_blamed.then(|| Launches::of(&work.signs, &main, limit, self.known));
+        let launches = || is_blamed.then(|| Launches::of(&work.signs, &main, self.known));
         let (launches, (chips, busy)) = parallel::both(self.threads, launches, || {
             let chips = Vec::from_iter(chips.into_iter().map(|(_, roles)| roles.map(Cover::new)));
             let busy = union(chips.iter().flatten());

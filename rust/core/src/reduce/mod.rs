@@ -13,6 +13,7 @@ mod contest;
 mod cover;
 mod graph;
 mod handovers;
+mod launches;
 mod path;
 mod pools;
 mod print;

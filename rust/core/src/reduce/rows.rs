@@ -38,11 +38,16 @@ impl Row {
         Self { start, duration, own: own.max(0), link, label, track_and_role }
     }
 
-    /// Blank rows whose pages the system has already provided, which is a third of filling them.
-    pub fn room(count: usize) -> Vec<Self> {
-        let mut rows = bytemuck::zeroed_vec::<Self>(count);
-        rows.iter_mut().step_by(4096 / size_of::<Self>()).for_each(|row| row.start = NULL);
-        rows
+    /// Rows whose pages are not touched yet.
+    pub fn blanks(count: usize) -> Vec<Self> {
+        bytemuck::zeroed_vec(count)
+    }
+
+    /// Has the system provide the pages of blank rows, a third of the cost of filling them, for as
+    /// long as `may_go_on`.
+    pub fn touch(rows: &mut [Self], may_go_on: impl Fn() -> bool) {
+        let pages = rows.iter_mut().step_by(4096 / size_of::<Self>());
+        pages.take_while(|_| may_go_on()).for_each(|row| row.start = NULL);
     }
 
     /// Where it ran.

@@ -1,12 +1,11 @@
 //! Finds the spans that may explain a gap in the work, and their traits.
 
 use super::account::Window;
-use super::catalog::{Known, Track};
-use super::cover::{Cover, Gathered, Interval, seek, sort_by_start};
+use super::cover::{Cover, Interval, seek};
+use super::launches::Launches;
 use super::rows::Row;
 use crate::cache::{AHEAD, fetch_at};
-use crate::generated::{limit, role, track};
-use foldhash::HashSet;
+use crate::generated::{limit, role};
 
 /// Threads share a time line in parts with about this many spans, which then stay in the cache.
 pub(super) const PART_SPANS: usize = 1 << 13;
@@ -84,88 +83,6 @@ impl Candidates {
             self.places[at]
         });
         places.filter(move |at| rows[*at as usize].start < to && rows[*at as usize].end() > from)
-    }
-}
-
-/// What the launches tell.
-pub(super) struct Launches {
-    /// Whether each track is of a thread that runs the steps. No other can delay a launch.
-    drivers: Vec<bool>,
-    /// When each call of the main function began, and each launch on those threads.
-    main_starts: Vec<i64>,
-    starts: Vec<i64>,
-    launching: Vec<Interval>,
-    /// The stretches in which a call was under way.
-    pub calls: Vec<Interval>,
-}
-
-fn thread(known: &Known, row: &Row) -> u32 {
-    known.tracks.list[row.track() as usize][track::THREAD_ID]
-}
-
-impl Launches {
-    /// `signs` are the launches and markers, and `main` the modules that did a good part of the work.
-    pub fn of(signs: &[Vec<Row>], main: &[u32], limit: i64, known: &Known) -> Self {
-        let signs = signs.iter().flatten();
-        let is_main = |row: &Row| main.contains(&known.sorts[row.label as usize].module);
-        // The threads of the markers, launches, calls and calls of the main function.
-        let [mut marking, mut launching, mut calling, mut leading]: [HashSet<u32>; 4] =
-            Default::default();
-        let (mut main_starts, mut calls, mut last) = (Vec::new(), Gathered::default(), None);
-        for row in signs.clone() {
-            let is_main = row.role() != role::MARKER && is_main(row);
-            main_starts.extend(is_main.then_some(row.start));
-            if row.role() == role::CALL {
-                calls.add((row.start, row.end().min(limit)));
-            }
-            if last.replace((row.track(), row.role(), is_main)) != last {
-                let threads = match row.role() {
-                    role::MARKER => &mut marking,
-                    role::LAUNCH => &mut launching,
-                    _ if is_main => &mut leading,
-                    _ => &mut calling,
-                };
-                threads.insert(thread(known, row));
-            }
-        }
-        marking.extend(if leading.is_empty() { calling } else { leading });
-        let threads = if marking.is_empty() { launching } else { marking };
-        let is_driver =
-            |own: &Track| threads.is_empty() || threads.contains(&own[track::THREAD_ID]);
-        let drivers = Vec::from_iter(known.tracks.list.iter().map(is_driver));
-        let all = signs.filter(|row| row.role() != role::MARKER);
-        if main_starts.is_empty() {
-            main_starts.extend(all.clone().map(|row| row.start));
-        }
-        let driven = all.filter(|row| drivers[row.track() as usize]);
-        let mut driven = Vec::from_iter(driven.map(|row| (row.start, row.end().min(limit))));
-        main_starts.sort();
-        sort_by_start(&mut driven);
-        Self {
-            starts: driven.iter().map(|interval| interval.0).collect(),
-            launching: Gathered::from_iter(driven).united(),
-            calls: calls.united(),
-            main_starts,
-            drivers,
-        }
-    }
-
-    /// The waits for work that had already been launched, which no host span can be blamed for.
-    fn queued(&self, scene: &Scene, (from, to): Interval) -> Vec<Interval> {
-        let all = &scene.compute.intervals;
-        let [first, last] = [from, to].map(|time| all.partition_point(|busy| busy.0 <= time));
-        let mut idle_from = all[..first].last().map_or(scene.windows[0].start, |busy| busy.1);
-        let (own, mut begun, mut steps) = (&all[first..all.len().min(last + 1)], 0, 0);
-        Vec::from_iter(own.iter().filter_map(|&(busy_from, end)| {
-            let start = std::mem::replace(&mut idle_from, end);
-            seek(&self.launching, &mut begun, |launch| launch.0 <= busy_from);
-            let launched = self.launching[begun.checked_sub(1)?].1;
-            // A step's first work has a launch before it, unless the two clocks disagree.
-            seek(scene.windows, &mut steps, |window| window.start < start);
-            let is_first = scene.windows.get(steps).is_some_and(|window| window.start <= busy_from);
-            (launched < busy_from && (launched > start || !is_first))
-                .then_some((start.max(launched), busy_from))
-        }))
     }
 }
 

@@ -54,10 +54,10 @@ class Profile:
                 found[shape].append((start, events.end(at), at, events.line_of[at], shape))
         return [array("q", chain(*sorted(found.pop(shape, ())))).tobytes() for shape in shapes]
 
-    def pair(self) -> None:
-        """With the GIL held, doing it early would gain nothing."""
+    def work_ahead(self, *_: object) -> None:
+        """With the GIL held, doing anything early would gain nothing."""
 
-    make_room = pair
+    allow_room = work_ahead
 
     def runs(self, shapes: Sequence[int]) -> list[schema.RunRow]:
         events, wanted = self._events, set(shapes)

@@ -153,8 +153,7 @@ impl Tree<'_> {
     /// Gives the events of a line that have no cause the innermost span or region around them.
     /// `first` is the position of the line's first event.
     #[inline(never)]
-    fn nest(&mut self, events: &[Event], first: usize, roles: &[u32]) -> (TimeOrder, Late) {
-        let order = TimeOrder::of(events);
+    fn nest(&mut self, events: &[Event], first: usize, order: &TimeOrder, roles: &[u32]) -> Late {
         let (parents, states) =
             (&mut self.parents[..events.len()], &mut self.states[..events.len()]);
         // The innermost span that has begun, and those around it, each with its end.
@@ -198,7 +197,7 @@ impl Tree<'_> {
                 first_op = first_op.or(Some(event.start));
             }
         }
-        (order, late)
+        late
     }
 }
 
@@ -213,8 +212,9 @@ impl Events {
     ) -> Option<Linked> {
         (roles.len() == self.families.count).then_some(())?;
         let roles = Vec::from_iter(self.families.of.iter().map(|family| roles[*family as usize]));
-        self.pair(threads);
-        let ([_, consumers], producers) = (take(&mut self.ids.ends), self.pairs.take()?);
+        self.prepare(outline, threads);
+        let ([_, consumers], (producers, orders)) =
+            (take(&mut self.ids.ends), self.prepared.take()?);
         let [runs, graphs, device_starts, device_durations] =
             [Number::Run, Number::Graph, Number::DeviceStart, Number::DeviceDuration]
                 .map(|number| self.ids.take(number));
@@ -257,16 +257,15 @@ impl Events {
         drop(runs);
         causes.events.iter().for_each(|&(event, cause)| tree.link(event, cause));
 
-        let mut jobs = Vec::from_iter(outline.lines.iter().map(|line| {
+        let mut jobs = Vec::from_iter(outline.lines.iter().zip(&orders).map(|(line, order)| {
             let parents = parallel::take(&mut tree.parents, line.events.len());
             let states = parallel::take(&mut tree.states, line.events.len());
-            (line.events.clone(), Tree { parents, states })
+            (line.events.clone(), order, Tree { parents, states })
         }));
         // The longest line must not be left for last.
         jobs.sort_by_cached_key(|job| -(job.0.len() as i64));
-        let nested = parallel::map(jobs, threads, |(line, mut tree)| {
-            let (order, late) = tree.nest(&events[line.clone()], line.start, &roles);
-            ((line, order), late)
+        let mut late = parallel::map(jobs, threads, |(line, order, mut tree)| {
+            tree.nest(&events[line.clone()], line.start, order, &roles)
         });
 
         // Each event's outermost call, and its scope.
@@ -279,9 +278,8 @@ impl Events {
                 (call, scope.max((role & role::SCOPE) as u8))
             }
         });
-        let (mut lines, mut late): (Vec<_>, Vec<_>) = nested.into_iter().unzip();
-        lines.sort_by_cached_key(|line| line.0.start as i64);
         late.sort_by_cached_key(|late| late.first().map_or(-1, |marker| i64::from(marker.0)));
+        let lines = outline.lines.iter().map(|line| line.events.clone()).zip(orders);
         let self_times = times::self_times(lines, events, &roles, &scopes, &mut states, threads);
         let (variants, calls, member_of, members, corrections) = Default::default();
         let mut linked = Linked {

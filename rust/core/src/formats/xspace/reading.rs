@@ -5,7 +5,8 @@ use super::event::{self, Cursor, Number, Plain, Value};
 use super::families::Families;
 use super::ids::{Ids, each};
 use super::layouts::Layouts;
-use super::outline::Outline;
+use super::links::TimeOrder;
+use super::outline::{Line, Outline};
 use super::pairing::pair;
 use super::shapes::{Shape, Uses, Vocabulary};
 use crate::cache::fetch_at;
@@ -54,8 +55,8 @@ pub struct Events {
     pub(super) list: Vec<Event>,
     pub(super) ids: Ids,
     pub(super) families: Families,
-    /// The producer of each consumer, once they are paired.
-    pub(super) pairs: OnceLock<Vec<u32>>,
+    /// The producer of each consumer, and each line's order, once they are worked out.
+    pub(super) prepared: OnceLock<(Vec<u32>, Vec<TimeOrder>)>,
     /// Runs of events, each with the shapes that it has.
     parts: Vec<(Range<usize>, Vec<u32>)>,
 }
@@ -282,7 +283,7 @@ impl Outline {
             },
         ));
         let (families, shapes) = Families::of(in_order(numbers), vocabulary);
-        Some((Events { list, ids, families, pairs: OnceLock::new(), parts }, in_order(shapes)))
+        Some((Events { list, ids, families, prepared: OnceLock::new(), parts }, in_order(shapes)))
     }
 }
 
@@ -319,9 +320,15 @@ impl Events {
     }
 
     /// Does the part of [`Self::link`] that needs no roles, while the caller works those out.
-    pub fn pair(&self, threads: usize) -> &[u32] {
-        let [producers, consumers] = &self.ids.ends;
-        self.pairs.get_or_init(|| pair(&self.list, producers, consumers, threads))
+    pub fn prepare(&self, outline: &Outline, threads: usize) {
+        let ([producers, consumers], lines) = (&self.ids.ends, outline.lines.iter());
+        let order = |line: &Line| TimeOrder::of(&self.list[line.events.clone()]);
+        self.prepared.get_or_init(|| {
+            (
+                pair(&self.list, producers, consumers, threads),
+                parallel::map(lines.collect(), threads, order),
+            )
+        });
     }
 
     /// The runs of the timed events that have these shapes, by ascending id.

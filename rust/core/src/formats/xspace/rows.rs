@@ -200,7 +200,7 @@ impl Rows {
     }
 
     /// Every event as a row for the analyses. `labels` has that of each variant, and `tracks` that
-    /// of each line. `rows` may be from [`Row::room`].
+    /// of each line. `rows` may be blank ones, to be filled.
     pub fn reduced(
         &self,
         outline: &Outline,
@@ -211,7 +211,7 @@ impl Rows {
         let Divided { linked, runs, .. } = &self.divided;
         let labels = &linked.events.families.labels(&linked.members, labels, catalog);
         if rows.len() != linked.states.len() {
-            rows = bytemuck::zeroed_vec(linked.states.len());
+            rows = Row::blanks(linked.states.len());
         }
         let (mut rest, size) =
             (&mut rows[..], 1 + runs.len() * MAX_ROWS / (linked.states.len() + 1));

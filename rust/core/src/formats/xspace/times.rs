@@ -99,7 +99,7 @@ fn sweep(
 
 /// Each event's self time. This also completes the states.
 pub fn self_times(
-    lines: Vec<(Range<usize>, TimeOrder)>,
+    lines: impl Iterator<Item = (Range<usize>, TimeOrder)>,
     events: &[Event],
     roles: &[u32],
     scopes: &[u8],
@@ -110,7 +110,7 @@ pub fn self_times(
         |role: &u32| (from_fn(|scope| state_of(*role, scope as u8)), role & role::FLAT != 0);
     let (shapes, mut times) = (Vec::from_iter(roles.iter().map(of_shape)), vec![0; events.len()]);
     let mut rest = &mut times[..];
-    let mut jobs = Vec::from_iter(lines.into_iter().map(|(line, order)| {
+    let mut jobs = Vec::from_iter(lines.map(|(line, order)| {
         (
             parallel::take(&mut states, line.len()),
             parallel::take(&mut rest, line.len()),
