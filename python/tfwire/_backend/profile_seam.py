@@ -86,8 +86,8 @@ class Profile(Protocol):
         A `*` then stands for the path, and `rows` puts that back in a label's two names.
         """
 
-    def select(self, shapes: Sequence[int]) -> list[bytes]:
-        """For each of some shapes, its events that have a time, in order, as `PACKED_SPAN`."""
+    def select(self, shapes: Sequence[int], latest: int = ...) -> list[bytes]:
+        """For each of some shapes, its events that begin by a time, in order, as `PACKED_SPAN`."""
 
     def work_ahead(self) -> None:
         """May do the part of `link` that needs no roles, and get the memory that `rows` needs."""

@@ -160,15 +160,21 @@ impl Profile {
         shapes.collect::<PyResult<_>>().map(Some)
     }
 
-    fn select<'py>(&self, py: Python<'py>, shapes: Vec<u32>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
-        let found = self.events()?.select(&self.outline, &shapes, self.threads);
+    #[pyo3(signature = (shapes, latest = i64::MAX))]
+    fn select<'py>(
+        &self,
+        py: Python<'py>,
+        shapes: Vec<u32>,
+        latest: i64,
+    ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+        let found = self.events()?.select(&self.outline, &shapes, latest, self.threads);
         found.iter().map(|own| packed(py, own.as_flattened().iter().copied())).collect()
     }
 
     fn work_ahead(&self, py: Python<'_>) {
         py.detach(|| {
             if let Stage::Read(events) = &self.stage {
-                events.prepare(&self.outline, 1);
+                events.prepare(&self.outline, self.threads);
             }
             let (room, may_go_on) = (&mut *self.room(), || self.may_make_room.load(Relaxed));
             if room.is_empty() && may_go_on() {

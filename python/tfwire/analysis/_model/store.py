@@ -7,6 +7,7 @@ import weakref
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import IO, TYPE_CHECKING, Literal
 
 from tfwire._backend import primitives
@@ -131,7 +132,7 @@ class Store:
             is_of_work=query.is_of_work,
         )
         for rows, steps in self.stretches(wanted):
-            keys = [0] * len(steps) if wanted is None else [wanted.get(at, -1) for at in steps]
+            keys = [0] * len(steps) if wanted is None else [*map(wanted.get, steps, repeat(-1))]
             tally.add(rows, grouping._replace(steps=keys))
         return tally
 

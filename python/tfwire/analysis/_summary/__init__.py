@@ -13,7 +13,6 @@ from tfwire.analysis._model.numbers import mean, median, picked, quantile, summe
 from tfwire.analysis._model.steps import Series, Steps
 from tfwire.analysis._results import Period, SeriesTimes, StepTimes, Summary
 from tfwire.analysis._selection import Grouping, Input, Selection
-from tfwire.analysis._summary.findings.diagnosis import Diagnosis, findings
 from tfwire.analysis._summary.loads import device_loads
 from tfwire.analysis._summary.stragglers import Stragglers
 from tfwire.analysis._summary.top import Groups
@@ -42,12 +41,14 @@ def series_times(steps: Steps, series: Series) -> SeriesTimes:
 
 def summarize(model: Model, by: Grouping, depth: int, top: int) -> Summary:
     """From a model with `WANTS`."""
+    # The core is still at work on the ledger. Only the verdicts need that, so all else comes first.
+    from tfwire.analysis._summary.findings.diagnosis import Diagnosis, findings
+
     legend, totals, stragglers = model.legend, model.totals, Stragglers(model)
     firsts, _, (sums,) = legend.classes(totals.label, ("kind", "category"), totals.time)
     times = summed((KINDS[legend[id].kind] for id in firsts), sums)
     if (dispatch := times.pop("dispatch", None)) is not None:
         times["op"] = times.get("op", 0) + dispatch
-    # The core is still at work on the ledger, which only the verdicts need.
     steps, slow, loads = model.steps, stragglers.found(), device_loads(model)
     entries, functions = Groups(model, by, depth).top(top), functions_of(steps)
     series = [series_times(steps, each) for each in steps.series]

@@ -8,8 +8,11 @@ use super::stacks::Stacks;
 use crate::generated::limit::{self, LONGEST_NS};
 use crate::parallel;
 use foldhash::HashMap;
+use std::hash::{Hash, Hasher};
 use std::mem::replace;
 
+/// How many layers there may be.
+pub const MOST_LAYERS: usize = 7;
 /// Stands for no winner in a key, as it does for the empty stack.
 const NOBODY: u64 = 0;
 
@@ -33,16 +36,36 @@ pub struct Blame {
     pub times: Vec<(usize, i64)>,
 }
 
-/// The time in each step, by each layer's winner as one number, and whether it was after the step.
-type Charges = HashMap<Box<[u64]>, Vec<(usize, i64)>>;
+/// Each layer's winner as one number, and last whether the moment was after the step.
+#[derive(Clone, Copy, Eq)]
+struct Key([u64; MOST_LAYERS + 1]);
 
-fn charge(charges: &mut Charges, key: &[u64], step: usize, time: i64) {
+// The derived ones call out of line, once for each change of a winner.
+impl PartialEq for Key {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).fold(0, |unlike, (a, b)| unlike | a ^ b) == 0
+    }
+}
+
+impl Hash for Key {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        bytemuck::cast::<_, [u128; 4]>(self.0).into_iter().for_each(|own| hasher.write_u128(own));
+    }
+}
+
+/// The time in each step.
+type Charges = HashMap<Key, Vec<(usize, i64)>>;
+
+#[inline]
+fn charge(charges: &mut Charges, key: &Key, step: usize, time: i64) {
     match charges.get_mut(key) {
         Some(times) => match times.last_mut().filter(|last| last.0 == step) {
             Some(last) => last.1 += time,
             None => times.push((step, time)),
         },
-        None => _ = charges.insert(key.into(), vec![(step, time)]),
+        None => _ = charges.insert(*key, vec![(step, time)]),
     }
 }
 
@@ -185,7 +208,7 @@ impl<'a> Verdicts<'a> {
     /// Takes charges whose stacks have other numbers here.
     fn take(&mut self, charges: Charges, renumbered: &[u32]) {
         for (mut key, times) in charges {
-            self.stacked().for_each(|at| key[at] = renumbered[key[at] as usize].into());
+            self.stacked().for_each(|at| key.0[at] = renumbered[key.0[at] as usize].into());
             self.charges.entry(key).or_default().extend(times);
         }
     }
@@ -206,14 +229,14 @@ impl<'a> Verdicts<'a> {
             first_end: i64::MAX,
         };
         let (mut charges, mut told, mut gap) = (Charges::default(), 0, 0);
-        let key = &mut vec![NOBODY; self.layers.len() + 1][..];
+        let key = &mut Key([NOBODY; MOST_LAYERS + 1]);
         for window in later.iter().take_while(|window| window.start < part.1) {
             for (is_after, from, to) in
                 [(0, window.start, window.end), (1, window.end, window.last)]
             {
                 let [mut since, until] =
                     [from, to].map(|time| scene.gaps.until(time.clamp(part.0, part.1), &mut gap));
-                key[self.layers.len()] = is_after;
+                key.0[MOST_LAYERS] = is_after;
                 while let Some(now) = Some(sweep.change()).filter(|change| *change < until) {
                     let (changed, before) = (sweep.advance(now), told);
                     let role =
@@ -222,10 +245,10 @@ impl<'a> Verdicts<'a> {
                     for at in bits(changed & told | before ^ told) {
                         let new =
                             if told >> at & 1 == 1 { sweep.contests[at].best.told } else { NOBODY };
-                        if key[at] != new && now > since {
+                        if key.0[at] != new && now > since {
                             charge(&mut charges, key, window.step, now - replace(&mut since, now));
                         }
-                        key[at] = new;
+                        key.0[at] = new;
                     }
                 }
                 if until > since {
@@ -265,18 +288,18 @@ impl<'a> Verdicts<'a> {
         let mut weights = Vec::new();
         for (key, times) in &charges {
             let time = times.iter().map(|each| each.1).sum::<i64>();
-            weights.extend(self.stacked().map(|at| (key[at] as u32, time)));
+            weights.extend(self.stacked().map(|at| (key.0[at] as u32, time)));
             whole += time as f64;
         }
         let kept = self.stacks.pruned(&weights, limit::SLIGHT_SHARE * whole);
         self.take(charges, &kept);
-        Vec::from_iter(self.charges.into_iter().map(|(key, times)| {
+        Vec::from_iter(self.charges.into_iter().map(|(Key(key), times)| {
             let told = self.layers.iter().zip(&key).map(|(layer, &key)| match key.checked_sub(1) {
                 Some(_) if layer.has_stack => self.stacks.spans(key as u32),
                 Some(key) => vec![((key >> 16) as u32, (key >> 8) as u8, key as u8)],
                 None => Vec::new(),
             });
-            Blame { winners: told.collect(), is_after: key[key.len() - 1] == 1, times }
+            Blame { winners: told.collect(), is_after: key[MOST_LAYERS] == 1, times }
         }))
     }
 }

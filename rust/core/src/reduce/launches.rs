@@ -7,16 +7,31 @@ use super::spans::Scene;
 use crate::generated::{role, track};
 use foldhash::{HashMap, HashSet};
 
+/// A list that is not copied as it grows.
+type Blocks<T> = Vec<Vec<T>>;
+
+#[inline(always)]
+fn push<T>(blocks: &mut Blocks<T>, item: T) {
+    match blocks.last_mut().filter(|block| block.len() < block.capacity()) {
+        Some(block) => block.push(item),
+        None => {
+            let mut block = Vec::with_capacity(16 << blocks.len().min(8));
+            block.push(item);
+            blocks.push(block);
+        }
+    }
+}
+
 /// The launches, calls and markers of one track.
 #[derive(Default)]
 struct Lane {
     track: u32,
-    /// Its launches and calls. A block is not copied when the next is added.
-    blocks: Vec<Vec<Interval>>,
+    /// Its launches and calls.
+    blocks: Blocks<Interval>,
     has_markers: bool,
     has_launches: bool,
-    /// The modules of its calls.
-    called: HashSet<u32>,
+    /// The modules of its calls, in their order.
+    called: Vec<u32>,
 }
 
 /// Those of all tracks.
@@ -27,7 +42,7 @@ pub(super) struct Signs {
     last: usize,
     calls: Gathered,
     /// The module and start of each launch or call that names one.
-    named: Vec<(u32, i64)>,
+    named: Blocks<(u32, i64)>,
 }
 
 impl Signs {
@@ -47,15 +62,14 @@ impl Signs {
             role::MARKER => return lane.has_markers = true,
             role::LAUNCH => lane.has_launches = true,
             _ => {
-                lane.called.insert(module);
+                lane.called.extend((lane.called.last() != Some(&module)).then_some(module));
                 self.calls.add(span);
             }
         }
-        self.named.extend((module != 0).then_some((module, row.start)));
-        if lane.blocks.last().is_none_or(|block| block.len() == block.capacity()) {
-            lane.blocks.push(Vec::with_capacity(16 << lane.blocks.len().min(10)));
+        if module != 0 {
+            push(&mut self.named, (module, row.start));
         }
-        lane.blocks.last_mut().into_iter().for_each(|block| block.push(span));
+        push(&mut lane.blocks, span);
     }
 
     /// Nothing can be added after this.
@@ -87,7 +101,7 @@ impl Launches {
                 lanes.map(|own| known.tracks.list[own.track as usize][track::THREAD_ID]),
             )
         };
-        let leads = |lane: &Lane| main.iter().any(|module| lane.called.contains(module));
+        let leads = |lane: &Lane| lane.called.iter().any(|module| main.contains(module));
         let has_leader = signs.lanes.iter().any(leads);
         let calls = |lane: &Lane| if has_leader { leads(lane) } else { !lane.called.is_empty() };
         let marking = threads(&|lane| lane.has_markers || calls(lane));
@@ -95,7 +109,7 @@ impl Launches {
         let is_driver =
             |own: &Track| threads.is_empty() || threads.contains(&own[track::THREAD_ID]);
         let drivers = Vec::from_iter(known.tracks.list.iter().map(is_driver));
-        let named = signs.named.iter().filter(|own| main.contains(&own.0));
+        let named = signs.named.iter().flatten().filter(|own| main.contains(&own.0));
         let mut main_starts = Vec::from_iter(named.map(|own| own.1));
         if main_starts.is_empty() {
             let blocks = signs.lanes.iter().flat_map(|lane| &lane.blocks);

@@ -23,7 +23,7 @@ mod stacks;
 mod tally;
 
 pub use account::{Account, Accounts, account};
-pub use blame::{Blame, Layer};
+pub use blame::{Blame, Layer, MOST_LAYERS};
 pub use canvas::{Boards, Canvas};
 pub use catalog::{Catalog, Label, Sort, Track};
 pub(crate) use cover::seek;

@@ -70,7 +70,7 @@ pub fn profile(data: &[u8]) {
 
     let all = Vec::from_iter(0..shapes.len() as u32);
     let count = outline.lines.last().map_or(0, |line| line.events.end);
-    let mut spans = events.select(&outline, &all, 2).concat();
+    let mut spans = events.select(&outline, &all, i64::MAX, 2).concat();
     spans.sort_unstable();
     let mut event = || random() % (count as u32 + 1);
     let runs = events.runs(&all).iter().map(|run| (run.0, Some(event()))).collect();

@@ -167,6 +167,9 @@ impl Rows {
         pauses: i64,
         threads: usize,
     ) -> PyResult<(Bound<'py, PyDict>, Vec<Blame>)> {
+        if layers.len() > reduce::MOST_LAYERS {
+            return Err(PyValueError::new_err("there are too many layers"));
+        }
         let layers = Vec::from_iter(layers.into_iter().map(
             |Layer { ranks, under, named, is_by_depth, has_stack }| reduce::Layer {
                 ranks,

@@ -47,10 +47,10 @@ class Profile:
     ) -> list[schema.ShapeRow] | None:
         return self._events.read(line_kinds, values, marks)
 
-    def select(self, shapes: Sequence[int]) -> list[bytes]:
+    def select(self, shapes: Sequence[int], latest: int = 1 << 63) -> list[bytes]:
         events, found = self._events, {shape: list[schema.Span]() for shape in shapes}
         for at, shape in enumerate(events.shapes):
-            if shape in found and (start := events.starts[at]) != UNTIMED:
+            if shape in found and latest >= (start := events.starts[at]) != UNTIMED:
                 found[shape].append((start, events.end(at), at, events.line_of[at], shape))
         return [array("q", chain(*sorted(found.pop(shape, ())))).tobytes() for shape in shapes]
 

@@ -28,27 +28,41 @@ def _rule(call: Call) -> str:
     return call.sort if call.sort in ("module", "spans") else "function"
 
 
-def _once_a_turn(evidence: Evidence, cycle: Cycle) -> Iterator[_Times]:
-    """The starts and ends of each span of the loop's thread that may come once in each turn."""
-    counts, turns, line = Counter[int](), len(cycle.turns), cycle.turns[0][0].line
+def _once_a_turn(evidence: Evidence, cycle: Cycle) -> list[int]:
+    """The shapes of spans that may come once in each turn."""
+    counts = Counter[int]()
     for variant, label in zip(evidence.variants, evidence.labels, strict=True):
         if label.category in ("python", "annotation", "input"):
             counts[variant[0]] += variant[4]
-    least = turns, sum(map(len, cycle.turns))
+    least = len(cycle.turns), sum(map(len, cycle.turns))
     wanted = {count + spare for count in least for spare in range(_SPARE_SPANS + 1)}
-    shapes = [shape for shape, count in counts.items() if count in wanted]
-    for packed in evidence.profile.select(shapes):
-        numbers = memoryview(packed).cast("q")
-        starts, ends, lines = (numbers[at::5] for at in (0, 1, 3))
-        if lines != memoryview(array("q", [line]) * len(lines)):
-            starts, ends = (
-                memoryview(array("q", compress(own, map(line.__eq__, lines))))
-                for own in (starts, ends)
-            )
-        yield starts, ends
+    return [shape for shape, count in counts.items() if count in wanted]
+
+
+def _on_line(packed: bytes, line: int) -> _Times:
+    numbers = memoryview(packed).cast("q")
+    starts, ends, lines = (numbers[at::5] for at in (0, 1, 3))
+    if lines == memoryview(array("q", [line]) * len(lines)):
+        return starts, ends
+    is_own = list(map(line.__eq__, lines))
+    return array("q", compress(starts, is_own)), array("q", compress(ends, is_own))
+
+
+def _leaders(evidence: Evidence, cycle: Cycle) -> Iterator[_Times]:
+    """What comes once a turn on the loop's thread, by how early it leads up to the second."""
+    (first, *_), (second, *_) = cycle.turns[:2]
+    shapes, count, select = _once_a_turn(evidence, cycle), len(cycle.turns), evidence.profile.select
+    found = [_on_line(own, first.line) for own in select(shapes, second.start)]
     for calls in cycle.companions:
-        calls = calls[:: 1 if len(calls) % turns else len(calls) // turns]
-        yield [call.start for call in calls], [call.end for call in calls]
+        calls = calls[:: 1 if len(calls) % count else len(calls) // count]
+        found.append(([call.start for call in calls], [call.end for call in calls]))
+    leads = (next(islice(_opened_by(own, cycle.turns), 1, 2), None) for own in found)
+    order = [at for _, at in sorted((lead[0], at) for at, lead in enumerate(leads) if lead)]
+    # The first is mostly the one, and all their spans together can be a good part of the profile.
+    for some in (order[:1], order[1:]):
+        whole = iter(select([shapes[at] for at in some if at < len(shapes)]))
+        for at in some:
+            yield _on_line(next(whole), first.line) if at < len(shapes) else found[at]
 
 
 def _opened_by(spans: _Times, turns: list[list[Call]]) -> Iterator[tuple[int, int]]:
@@ -64,12 +78,8 @@ def _opened_by(spans: _Times, turns: list[list[Call]]) -> Iterator[tuple[int, in
 
 def _earliest(evidence: Evidence, cycle: Cycle) -> Sequence[int] | None:
     """The starts of the first span in a turn that leads up to each as it does to the first."""
-
-    def second(spans: _Times) -> int:
-        return next(islice(_opened_by(spans, cycle.turns), 1, 2), (FOREVER,))[0]
-
-    for spans in sorted(_once_a_turn(evidence, cycle), key=second):
-        if 1 < len(found := list(_opened_by(spans, cycle.turns))) == len(cycle.turns):
+    for spans in _leaders(evidence, cycle) if len(cycle.turns) > 1 else ():
+        if len(found := list(_opened_by(spans, cycle.turns))) == len(cycle.turns):
             starts, (first, *others) = zip(*found, strict=True)
             # Otherwise the first is of the program's setup.
             if min(others) / 2 - _JITTER <= first <= 2 * max(others) + _JITTER:
@@ -131,7 +141,8 @@ def _close(
     ends[last] += tail
     if companions is not None:
         reach = busy[last] + _LONGEST_TAIL * max(pauses, default=0)
-        busy = _busy_until(steps, [*calls, *(call for call in companions if call.start <= reach)])
+        if near := [call for call in companions if call.start <= reach]:
+            busy = _busy_until(steps, [*calls, *near])
         ends[last] = max(ends[last], busy[last])
         room = 0 if evidence.began is None or turns[0] else steps[0].start - evidence.began
         lead = max(min(_tail(pauses, FOREVER) - tail, room), 0)

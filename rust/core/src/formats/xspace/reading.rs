@@ -297,14 +297,22 @@ impl Events {
         self.families.of.iter().map(|family| places[*family as usize]).collect()
     }
 
-    /// The timed events of each of some shapes, by start.
-    pub fn select(&self, outline: &Outline, shapes: &[u32], threads: usize) -> Vec<Vec<Selected>> {
+    /// The timed events of each of some shapes that begin by a time, by start.
+    pub fn select(
+        &self,
+        outline: &Outline,
+        shapes: &[u32],
+        latest: i64,
+        threads: usize,
+    ) -> Vec<Vec<Selected>> {
         let places = self.places(shapes);
         let is_wanted = |shape: &u32| places[*shape as usize] != NONE;
         let parts = self.parts.iter().filter(|part| part.1.iter().any(is_wanted));
         let found = parallel::map(parts.collect(), threads, |(events, _)| {
             let (own, mut line) = (self.list[events.clone()].iter().zip(events.clone()), 0);
-            let own = own.filter(|(event, _)| is_wanted(&event.shape) && event.is_timed());
+            let own = own.filter(|(event, _)| {
+                event.start <= latest && is_wanted(&event.shape) && event.is_timed()
+            });
             Vec::from_iter(own.map(|(event, at)| {
                 seek(&outline.lines, &mut line, |line| line.events.end <= at);
                 [event.start, event.end(), at as i64, line as i64, event.shape.into()]
