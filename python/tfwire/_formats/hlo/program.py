@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from typing import TypeVar
@@ -31,6 +32,13 @@ _HEAVY = (
 _WEIGHTS = {opcode: len(_HEAVY) - place for place, opcode in enumerate(_HEAVY)} | dict.fromkeys(
     FREE, -1
 )
+_RESHAPES = ("bitcast", "reshape", "transpose")
+# For a nameless part of a rewritten op, the opcodes of the last part, and a word of its name.
+_LAST_PARTS = {
+    "dot": (_RESHAPES, "dot_general"),
+    "convolution": (_RESHAPES, "conv_general"),
+    "reduce-window": (("reduce",), "reduce"),
+}
 
 
 @lru_cache(1 << 10)
@@ -96,6 +104,7 @@ class Program:
         self._rows = {row[0]: row for rows in self._computations.values() for row in rows}
         self._user_sources: dict[int, Source | None] = {}
         self._bodies: dict[int, dict[int, Instruction]] = {}
+        self._takers: dict[int, dict[int, list[tuple[InstructionRow, int]]]] = {}
         self.proto, self.size = proto, len(self._rows)
 
     @classmethod
@@ -204,6 +213,31 @@ class Program:
             return heavy, heavy
         named = (_made(row) for row in rows if row[3] and row[1] != "parameter")
         return heavy, instruction if instruction.op_name else next(named, instruction)
+
+    def _users(self, own: Instruction) -> Iterator[Instruction]:
+        """Those that take its result, within any fusion."""
+        home = self._homes[own.id]
+        if home not in self._takers:
+            self._takers[home] = defaultdict(list)
+            for row in self._computations[home]:
+                for place, id in enumerate(row[11]):
+                    self._takers[home][id & LOW_ID].append((row, place))
+        for row, place in self._takers[home][own.id & LOW_ID]:
+            if row[1] != "fusion" or not row[9]:
+                yield _made(row)
+                continue
+            body = self.body(row[9][0])
+            inputs = (each for each in body if each.opcode == "parameter")
+            ids = {each.id & LOW_ID for each in inputs if each.fields.integer(9) == place}
+            yield from (each for each in body if any(id & LOW_ID in ids for id in each.operand_ids))
+
+    def namesake(self, instruction: Instruction, opcode: str) -> Instruction | None:
+        """XLA rewrites a product or a sum as several instructions, and names only the last."""
+        if opcode not in _LAST_PARTS:
+            return None
+        opcodes, primitive = _LAST_PARTS[opcode]
+        last = (own for own in self._users(instruction) if own.opcode in opcodes)
+        return next((own for own in last if primitive in own.op_name.rpartition("/")[2]), None)
 
     def is_elementwise(self, instruction: Instruction) -> bool:
         """Whether it does little for each element, as a scatter does too."""

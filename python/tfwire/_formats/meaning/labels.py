@@ -167,10 +167,18 @@ class Label:
         return self.name.startswith("Eager") and naming.is_eager_op(self.module)
 
     @property
+    def is_pipelines_op(self) -> bool:
+        """Whether it is an op that tf.data runs, or a part of one."""
+        role = self.role
+        return role == Role.PIPELINE_OP or (
+            role == Role.PIPELINE and naming.is_part_of_an_op(self.name)
+        )
+
+    @property
     def may_sleep(self) -> bool:
         """Whether it is a call of Python, or a span of tf.data, that may well use no core."""
         if self.role == Role.PIPELINE:
-            return not self.name.startswith("Executor")
+            return not (self.name.startswith("Executor") or self.is_pipelines_op)
         return self.function[0] in ("time.sleep", *naming.SILENT_WAITS)
 
     @property

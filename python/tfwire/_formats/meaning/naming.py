@@ -150,6 +150,12 @@ def awaits_a_batch(name: str | None) -> bool:
     return "IteratorGetNext" in (name or "") and "FromShard" not in (name or "")
 
 
+def is_part_of_an_op(name: str | None) -> bool:
+    """Whether a span is one that an op's own code records, as `DecodeImageV2Op::PNG` is."""
+    owner = (name or "").partition("::")[0]
+    return owner.endswith("Op") and not owner.endswith("DatasetOp") and owner != name
+
+
 def stage_depth(name: str | None) -> int:
     """How far up its tf.data pipeline a stage is, from 1. Any other span gives 0."""
     return name.count("::") if name and name.startswith("Iterator::") else 0

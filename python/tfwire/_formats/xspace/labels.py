@@ -109,6 +109,8 @@ def _work(shape: Shape, inferred: Instruction | None = None) -> Label:
     opcode, clue = category, "" if is_unknown or not hlo_op else ops.stem(hlo_op)
     if program and instruction:
         heavy, origin = program.heaviest(instruction)
+        if not (name or origin.op_name):
+            origin = program.namesake(instruction, heavy.opcode) or origin
         if origin.op_name and (inferred or not name or origin is heavy is not instruction):
             name, op = _name_and_op(origin.op_name, origin.op_type)
         if not source or is_library(source[0]):

@@ -140,7 +140,11 @@ class GapWords:
         where = "is spent " + (f"in {titled(around)}, " if around else "")
         source = "the tf.data stage " * bool(Legend.stage_depth(stage))
         where += f"waiting for input from {source}{quoted(stage)}"
-        where += (f", which runs {quoted(op)}" if op else "") + self._when(profile)
+        if op:
+            where += f", which runs {quoted(op)}"
+        elif op := profile.main(attrgetter("detail"), _CLUE):
+            where += f", whose costliest op is {quoted(op)}"
+        where += self._when(profile)
         if self._rules.renews_iterator:
             where += f". The loop makes and ends a new iterator {self._rules.iterators:,.0f} times"
             advice = "iterator"
@@ -208,6 +212,8 @@ class GapWords:
                 where, advice = where + _OF_VARIABLES, "periodic"
         elif cause.sort == "between" and not has_frames:
             name, detail, where, advice = BETWEEN_STEPS, None, "passes between steps", "between"
+            if self._steps.habits(self._account.at[0]).is_continuous:
+                where = "is spent on the host between steps, in code that the profile does not name"
         else:
             name, detail = marker or NO_SPAN, None
             where = "is spent in the loop's own lines" if has_frames else "is spent on the host"

@@ -87,12 +87,9 @@ def _beside(model: Model, account: Account) -> Rival:
     time = max(sum(times.values()) - in_gaps, 0)
     if time < DOUBTFUL * account.step_ns:
         return Rival(time)
-    python, ops = (
-        {id: own for id, own in times.items() if sorts[id].roles[0] == role}
-        for role in (Role.PYTHON, Role.PIPELINE_OP)
-    )
-    if sum(python.values()) * 2 >= time:
+    if sum(own for id, own in times.items() if sorts[id].roles[0] == Role.PYTHON) * 2 >= time:
         return _function(model, account, query, time)
+    ops = {id: own for id, own in times.items() if legend[id].is_pipelines_op}
     if sum(ops.values()) * 2 < time:
         # The executor's own time is not told by stage, but a busy stage has some of its own too.
         spent = zip(found.label, found.time, strict=True)

@@ -27,7 +27,7 @@ ADVICE = {
     "small turns": "use ops on whole arrays in place of the loop, or do more in each turn",
     "pipeline": "run that stage in parallel or cache it, and end the pipeline with a prefetch",
     "stage": "run that stage in parallel, or cache it",
-    "parallel stage": "it already runs in parallel, so make it cheaper, or cache it",
+    "parallel stage": "it already runs in parallel, so give it batches or less to do, or cache it",
     "serial stage": "give that stage less to do, or do its work once before training",
     "iterator": "make one, outside the loop, since each new one has to fill its buffers again",
     "python input": "Python runs one call at a time, so use ops in its place, or cache its results",
