@@ -233,6 +233,14 @@ def test_work_that_takes_the_ops_cores_is_named_and_regresses():
     assert not analysis.diff(plain, asleep).regressed
 
 
+def test_an_ops_own_span_in_a_pipeline_takes_the_cores_too():
+    frames = ("Iterator::Root::ParallelMapV2", "DecodePng:DecodePng", "DecodeImageV2Op::PNG")
+    busy = on_cpu(lambda run: nest(run, frames, 5, 1400, "tf_data_private_threadpool"), 1500)
+    assert (
+        "the input pipeline, most of all `DecodeImageV2Op::PNG`" in analysis.summary(busy).outlook
+    )
+
+
 @pytest.mark.parametrize("reading", [300, 500])
 def test_a_function_and_the_eager_ops_that_it_launches_are_one_cause(reading):
     def fill(run):

@@ -1,5 +1,6 @@
 """The same steps give the same answer by every route."""
 
+import json
 import os
 import pickle
 import re
@@ -10,7 +11,7 @@ from support import files
 from support.answers import answers, random_profile, random_steps, some_of
 from support.files import DATA, DIALECTS, ROOT, SAMPLES, TRACES
 from support.made_up import node, stats
-from support.profiles import SLOW_LOADER
+from support.profiles import GPU, HOST, SLOW_LOADER, Made
 from support.running import NATIVE, cli, python
 
 import tfwire
@@ -60,6 +61,39 @@ def test_a_path_its_steps_its_dataset_and_each_back_end(path, tmp_path, pure_ans
     tfwire.ingest(path, tmp_path / "dataset")
     assert answers(tmp_path / "dataset") == expected
     assert not NATIVE or pure_answers[path] == answers(some_of(path))
+
+
+NODES = ("a/b", "a/c", "plain", "*", "*/d", "two words/e", "$f/g", "é/h", "EagerI", "(null)")
+
+
+def of_many_nodes(has_kernels):
+    """TensorFlow's ops and allocations, which differ only in their nodes."""
+    made = Made()
+    host, derived = made.line(HOST, "tf_Compute"), made.line(GPU, "TensorFlow Ops")
+    stream = made.line(GPU, "Stream #1")
+    for step in range(3):
+        host("train", step * 1000, 900, step_num=step, _r=1)
+        for at, name in enumerate(NODES, 1):
+            start, id = step * 1000 + at * 50, step * 100 + at
+            for line in (host, derived):
+                line(f"{name}:MatMul", start, 10 + at, shown="MatMul")
+            facts = {"allocator_name": "bfc", "addr": id, "bytes_allocated": id * 8}
+            host("MemoryAllocation", start + 1, tf_op=name, allocation_bytes=at, **facts)
+            if has_kernels:
+                stream("gemm", start + 20, 5, kernel_details="x")
+    return made.data
+
+
+@pytest.mark.parametrize("has_kernels", [False, True])
+def test_ops_that_differ_only_in_their_nodes_keep_them(has_kernels, tmp_path):
+    data = of_many_nodes(has_kernels)
+    assert answers(data) == answers(list(tfwire.read(data)))
+    for name in ("a/c", "plain"):
+        assert analysis.summary(data, node=f"{name}*").rows == 9
+    analysis.timeline(data, output := tmp_path / "timeline.json")
+    drawn = {event.get("name") for event in json.loads(output.read_bytes())["traceEvents"]}
+    assert {"a/b", "a/c", "plain"} <= drawn
+    assert analysis.summary(data, step_function="a/c:MatMul").steps == 3
 
 
 @pytest.mark.one_backend

@@ -1,6 +1,7 @@
 """An op is named for what ran."""
 
 import pytest
+from support.compiled import numbers
 from support.profiles import GPU, TPU, Made, hlo, instruction
 
 from tfwire import analysis
@@ -40,6 +41,25 @@ def test_a_fusion_is_its_heaviest_instruction():
     fused = [instruction("d", "dot", "jit(f)/mlp/dot_general"), instruction("a", "add", "b/add")]
     found = named([instruction("it", op_name="jit(f)/b/add", calls=[2])], fused)
     assert found == ("mlp/dot_general", "dot_general")
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+@pytest.mark.parametrize(
+    ("opcode", "last", "op", "is_its_own"),
+    [
+        ("dot", "bitcast", "dot_general", True),
+        ("reduce-window", "reduce", "reduce_sum", True),
+        ("dot", "bitcast", "reshape", False),
+        ("dot", "dot", "dot_general", False),
+    ],
+)
+def test_a_rewritten_op_has_the_name_of_its_last_part(opcode, last, op, is_its_own, is_fused):
+    takes_the_first = numbers(36, [1])
+    user = instruction("last", last, f"jit(f)/attention/{op}") + takes_the_first
+    fusion = instruction("outer", op_name="jit(f)/next/add", calls=[2]) + takes_the_first
+    body = [instruction("it", opcode), fusion if is_fused else user]
+    name, _ = named(body, *[[instruction("input", "parameter"), user]] * is_fused)
+    assert name == (f"attention/{op}" if is_its_own else None)
 
 
 @pytest.mark.parametrize(
