@@ -92,7 +92,7 @@ def test_ops_that_differ_only_in_their_nodes_keep_them(has_kernels, tmp_path):
         assert analysis.summary(data, node=f"{name}*").rows == 9
     analysis.timeline(data, output := tmp_path / "timeline.json")
     drawn = {event.get("name") for event in json.loads(output.read_bytes())["traceEvents"]}
-    assert {"a/b", "a/c", "plain"} <= drawn
+    assert {f"{name}:MatMul" for name in NODES} <= drawn
     assert analysis.summary(data, step_function="a/c:MatMul").steps == 3
 
 
