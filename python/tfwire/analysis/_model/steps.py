@@ -7,8 +7,8 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import compress, count, pairwise
-from operator import ne
+from itertools import compress, count, pairwise, repeat
+from operator import add, ne
 
 from tfwire._engine.recording import Habits, Legend
 from tfwire._patterns import lazily
@@ -174,15 +174,15 @@ class Steps:
 
     def intervals(self, ordered: Sequence[int], turns: Sequence[int]) -> Iterable[Interval]:
         """A number that falls is a restart, and has none."""
-        start, wall, number = self.start, self.wall, self.number
-        for begun, following in pairwise(turns):
-            first, later = ordered[begun], ordered[following]
-            if number[later] > number[first] and start[later] > start[first]:
-                end = start[first] + wall[first]
-                for other in ordered[begun + 1 : following]:
-                    end = max(end, start[other] + wall[other])
-                steps = number[later] - number[first]
-                yield Interval(first, later, end, steps, start[later] - start[first])
+        starts, numbers = (picked(own, ordered).tolist() for own in (self.start, self.number))
+        ends, places = list(map(add, starts, picked(self.wall, ordered))), list(ordered)
+        found = (
+            (places[a], places[b], ends[a] if b == a + 1 else max(ends[a:b]), steps, period)
+            for a, b in pairwise(turns)
+            if (steps := numbers[b] - numbers[a]) > 0 and (period := starts[b] - starts[a]) > 0
+        )
+        # The class's own constructor takes longer than all the rest.
+        return map(tuple.__new__, repeat(Interval), found)
 
     def asides(self, series: Series) -> Iterator[tuple[Series, int, int]]:
         """Each function that is called among a series' steps, with its time and its calls."""

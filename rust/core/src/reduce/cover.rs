@@ -27,6 +27,14 @@ impl Gathered {
         self.0.extend(later.0);
     }
 
+    /// Leaves out those within the longest, as most threads' are within the main one's.
+    pub fn drop_covered(&mut self) {
+        if let Some(&longest) = self.0.iter().max_by_key(|own| own.1 - own.0) {
+            self.0.retain(|own| own.0 < longest.0 || longest.1 < own.1);
+            self.0.push(longest);
+        }
+    }
+
     /// Leaves the same time, as intervals in order that neither overlap nor touch.
     pub fn unite(&mut self) {
         sort_by_start(&mut self.0);

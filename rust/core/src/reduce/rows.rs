@@ -6,7 +6,7 @@ use crate::generated::limit::{DAY_NS, LATEST_NS, LONGEST_NS};
 use crate::generated::{kind, role};
 use crate::parallel;
 use bytemuck::{Pod, Zeroable, cast_slice, pod_collect_to_vec};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
 const ROLE_BITS: u32 = 5;
@@ -131,7 +131,7 @@ pub struct Selected {
     /// How many rows each step has left.
     pub counts: Vec<usize>,
     /// The tracks that those are on.
-    pub tracks: Vec<u32>,
+    pub tracks: HashSet<u32>,
     /// The steps in which a graph began twice on one track.
     pub restarted: Vec<usize>,
     work: Vec<Range<usize>>,
@@ -231,13 +231,9 @@ impl Rows {
         let parts = parallel::map(jobs, threads, |steps| {
             let mut found = Selected::default();
             steps.into_iter().for_each(|(index, step, rows)| found.add(index, step, rows, known));
-            found.tracks.sort_unstable();
-            found.tracks.dedup();
             found
         });
-        let mut found = parts.into_iter().reduce(Selected::joined).unwrap_or_default();
-        found.tracks.sort_unstable();
-        found.tracks.dedup();
+        let found = parts.into_iter().reduce(Selected::joined).unwrap_or_default();
         let mut kept = 0;
         // A few rows that were left out may stay between the steps, where nothing reads them.
         let is_sparse = found.counts.iter().sum::<usize>() < self.list.len() / 2;
@@ -311,7 +307,9 @@ impl Selected {
                     kept += 1;
                 }
             }
-            self.tracks.extend((kept > before).then_some(track));
+            if kept > before {
+                self.tracks.insert(track);
+            }
         }
         begun.sort_unstable();
         self.restarted.extend(begun.windows(2).any(|pair| pair[0] == pair[1]).then_some(index));

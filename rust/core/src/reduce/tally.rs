@@ -210,7 +210,8 @@ impl Tally {
                 }
             }
         }
-        for ((track, label), count, lost, gathered) in groups {
+        for ((track, label), count, lost, mut gathered) in groups {
+            gathered.drop_covered();
             let lengths = gathered.united().into_iter().map(|(start, end)| end - start);
             let entry = self.entry((key, track, label), 0);
             (entry.1, entry.2) =

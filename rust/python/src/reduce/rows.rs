@@ -157,6 +157,8 @@ impl Rows {
             rows, unsound, off_clock, earliest, counts, tracks, restarted, ..
         } = found;
         let counts = packed(py, counts.into_iter().map(|count| count as i64))?.unbind();
+        let mut tracks = Vec::from_iter(tracks);
+        tracks.sort_unstable();
         Ok(Selected { rows, unsound, off_clock, earliest, counts, tracks, restarted })
     }
 

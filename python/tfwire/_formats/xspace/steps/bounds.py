@@ -131,9 +131,8 @@ def _close(
     steps.sort(key=lambda step: step.start)
     busy = _busy_until(steps, calls)
     turns = [at for at, step in enumerate(steps) if step.rule != ASIDE]
-    pauses = sorted(
-        max(steps[at + 1].start - busy[at], 0) for at in turns[:-1] if steps[at + 1].rule != ASIDE
-    )
+    gaps = [steps[at].start - busy[before] for before, at in pairwise(turns) if at == before + 1]
+    pauses = sorted([gap if gap > 0 else 0 for gap in gaps])
     last = turns[-1]
     stop = steps[last + 1].start if last + 1 < len(steps) else _stop(evidence, steps[last].start)
     tail = _tail(pauses, FOREVER if stop is None else max(stop - busy[last], 0))
@@ -158,8 +157,8 @@ def _close(
 def around_turns(evidence: Evidence, cycle: Cycle) -> Plan:
     """A step for each turn, and one for each call of a function that is kept apart."""
     first = cycle.turns[0][0]
-    starts = _openings(evidence, cycle)
-    steps = [Step(at, first.name, _rule(first), start, 0) for at, start in enumerate(starts)]
+    starts, rule = _openings(evidence, cycle), _rule(first)
+    steps = [Step(at, first.name, rule, start, 0) for at, start in enumerate(starts)]
     counts = Counter[str]()
     for call in cycle.asides:
         steps.append(Step(counts[call.name], call.name, ASIDE, call.start, 0))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from operator import add
 
 from tfwire._display import duration
 from tfwire._schema.rows import LEAST_PART, OP, Role
@@ -52,7 +54,7 @@ class _Workers:
         for worker in sorted({worker for worker, _ in found}, key=self.name):
             self.groups[sample.model.legend.peer_group(sample.chips[worker.chip])].append(worker)
         self.work: dict[_Worker, dict[int, int]] = defaultdict(dict)
-        self._gaps: dict[tuple[_Worker, int], int] = {}
+        self._gaps: dict[_Worker, dict[int, int]] = defaultdict(dict)
         if any(len(members) > 1 for members in self.groups.values()):
             self._measure(bool(apart))
 
@@ -69,24 +71,26 @@ class _Workers:
         late = (blame for blame in account.costs if blame.why in whys)
         gaps = account.by_step(blame for blame in late if has_files and not blame.is_after)
         busy = store.totals(self.query._replace(steps={at: at for at in sample.at}), "busy")
+        numbers, worker_of = sample.model.steps.number, cache(_Worker)
         for at, chip, time in zip(busy.step, busy.track, busy.time, strict=True):
-            worker = _Worker(self.files[at], chip)
-            turn = sample.model.steps.number[at] if has_files else at
-            self.work[worker][turn] = self.work[worker].get(turn, 0) + time
-            self._gaps[worker, turn] = gaps[account.places[at]]
+            worker, turn = worker_of(self.files[at], chip), numbers[at] if has_files else at
+            own = self.work[worker]
+            own[turn], self._gaps[worker][turn] = own.get(turn, 0) + time, gaps[account.places[at]]
 
     def lag(self, members: list[_Worker]) -> _Lag | None:
         """A chip with little of the busiest one's work has another job, or none."""
         totals = {each: sum(self.work[each].values()) for each in members}
         least = 0 if members[0] in self.on_cpu else LEAST_PART * max(totals.values())
         members = [each for each in members if totals[each] >= least]
-        turns = [
-            t for t in self.work[members[0]] if all(self.work[each].get(t) for each in members)
-        ]
+        works = [self.work[each] for each in members]
+        turns = list(works[0])
+        for work in works:
+            turns = list(filter(work.get, turns))
         if len(members) < 2 or not turns:
             return None
         times = {
-            each: [self.work[each][t] + self._gaps[each, t] for t in turns] for each in members
+            each: list(map(add, map(work.__getitem__, turns), map(self._gaps[each].get, turns)))
+            for each, work in zip(members, works, strict=True)
         }
         slow = max(members, key=lambda each: sum(times[each]))
         own = times.pop(slow)

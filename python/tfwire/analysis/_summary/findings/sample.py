@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from tfwire._patterns import lazily
@@ -33,9 +33,10 @@ class Title(NamedTuple):
         return quoted(self.name) + self.place
 
 
-def _lot(number: int) -> int:
+def _by_lot(steps: Iterable[int], numbers: Sequence[int]) -> list[int]:
     """Even over any stride. Workers' steps of one number are kept together."""
-    return (number * 2654435769 + 1013904223) & 0xFFFFFFFF
+    lots = {at: (numbers[at] * 2654435769 + 1013904223) & 0xFFFFFFFF for at in steps}
+    return sorted(lots, key=lots.__getitem__)
 
 
 class Sample:
@@ -44,7 +45,7 @@ class Sample:
     def __init__(self, model: Model, steps: Iterable[int]) -> None:
         self.model, legend, number = model, model.legend, model.steps.number
         chosen, turns, rows = list[int](), 0, 0
-        for at in sorted(steps, key=lambda at: _lot(number[at])):
+        for at in _by_lot(steps, number):
             if not chosen or number[at] != number[chosen[-1]] or rows > _ENOUGH[-1][1]:
                 if any(turns >= least and rows > most for least, most in _ENOUGH):
                     break

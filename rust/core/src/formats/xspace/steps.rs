@@ -129,7 +129,8 @@ impl Linked {
         let rule = || {
             let (states, by_time) = (&self.states[..events.len()], roots.by_time);
             // Neighbouring events mostly share a step: those of this line that start at these times.
-            let (mut line, mut times, mut step, mut near) = (0..0, 0..0, NONE, 0);
+            let (mut line, mut times, mut step) = (0..0, 0..0, NONE);
+            let [mut place, mut near] = [0; 2];
             #[inline(always)]
             move |at: usize, parent: Option<(u32, u8)>| {
                 let is_linked = states[at] & state::LINKED != 0 && !by_time;
@@ -138,7 +139,8 @@ impl Linked {
                 }
                 let start = events[at].start;
                 if !(line.contains(&at) && times.contains(&start)) {
-                    let own = &outline.lines[outline.line_of(at)];
+                    seek(&outline.lines, &mut place, |own| own.events.end <= at);
+                    let own = &outline.lines[place];
                     // An event with no time starts before any other.
                     let first = horizons[own.plane].filter(|_| !by_time).unwrap_or(i64::MIN + 1);
                     if start < first {
