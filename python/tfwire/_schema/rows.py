@@ -103,7 +103,7 @@ TRAITS = 8
 PROMPT_SHARE = 0.1
 # A device takes up to this long to go from one op to the next, whatever the host does.
 SHORT_GAP_NS, SHORT_GAP_SHARE = 10_000, 0.01
-# Shorter calls of Python or the runtime are many, and the spans around them say more.
+# Shorter waits, and calls of Python or the runtime, are many, and the spans around them say more.
 SLIGHT_NS = 2_000
 # A stack is cut short of any call that holds less than this share of all gaps.
 SLIGHT_SHARE = 0.002

@@ -70,8 +70,9 @@ impl Work {
                 row.fetch_later();
                 let role = row.role();
                 if usize::from(role) >= WORK_ROLES {
-                    let is_busywork = matches!(role, role::PYTHON | role::BLOCKED | role::RUNTIME);
-                    let least = if is_busywork { limit::SLIGHT_NS } else { 1 };
+                    let is_common =
+                        matches!(role, role::WAIT | role::PYTHON | role::BLOCKED | role::RUNTIME);
+                    let least = if is_common { limit::SLIGHT_NS } else { 1 };
                     if role < role::INSTANT && row.duration >= least && row.start < limit {
                         work.spans.push(at, row);
                         if matches!(role, role::LAUNCH | role::CALL | role::MARKER) {

@@ -3,7 +3,7 @@
 use super::catalog::Known;
 use super::contest::{Contest, Entry};
 use super::cover::Interval;
-use super::spans::{PART_SPANS, Scene, Span, Winner, slot};
+use super::spans::{PART_SPANS, Part, Scene, Span, Winner, slot};
 use super::stacks::Stacks;
 use crate::generated::limit::{self, LONGEST_NS};
 use crate::parallel;
@@ -176,7 +176,7 @@ pub(super) struct Verdicts<'a> {
     entered: Vec<u32>,
     /// For each role of the first layer's winner, the layers whose winners are told.
     told_under: Vec<u32>,
-    takes_part: Vec<[bool; 2]>,
+    parts: Vec<[Part; 2]>,
     charges: Charges,
     stacks: Stacks,
 }
@@ -187,16 +187,27 @@ impl<'a> Verdicts<'a> {
             let parts = layers.iter().map(|layer| u32::from(layer.ranks[slot as usize] != 0));
             parts.zip(0..).map(|(takes_part, at)| takes_part << at).sum::<u32>()
         }));
-        let takes_part = Vec::from_iter(entered.chunks(limit::TRAITS as usize).map(|own| {
-            let having =
-                |driver| own.iter().zip(0..).any(|(c, t)| *c != 0 && t & limit::DRIVER == driver);
-            [having(0), having(limit::DRIVER)]
+        let parts = Vec::from_iter((0..limit::ROLES).map(|role| {
+            [0, limit::DRIVER].map(|driver| {
+                let all = (0..limit::TRAITS).filter(|traits| traits & limit::DRIVER == driver);
+                let parts = layers.iter().map(|layer| {
+                    let rank = |traits| layer.ranks[(role * limit::TRAITS + traits) as usize];
+                    let is_told = layer.has_stack || layer.named >> role & 1 == 1;
+                    match rank(driver) {
+                        own if all.clone().any(|traits| rank(traits) != own) => Part::WithTraits,
+                        0 => Part::None,
+                        _ if is_told => Part::WithTraits,
+                        _ => Part::Plain,
+                    }
+                });
+                parts.max().unwrap_or(Part::None)
+            })
         }));
         let told_under = Vec::from_iter((0..limit::ROLES).map(|role| {
             layers.iter().zip(0..).map(|(layer, at)| ((layer.under >> role & 1) as u32) << at).sum()
         }));
         let (charges, stacks) = Default::default();
-        Self { layers, known, entered, told_under, takes_part, charges, stacks }
+        Self { layers, known, entered, told_under, parts, charges, stacks }
     }
 
     /// The layers that tell stacks.
@@ -273,7 +284,7 @@ impl<'a> Verdicts<'a> {
             let times = (cut(part), cut(part + 1));
             let [from, to] = [times.0, times.1].map(|time| scene.gaps.until(time, &mut 0));
             let places = scene.spans.overlapping(scene.rows, times);
-            let mut spans = scene.of_rows(places, &self.takes_part);
+            let mut spans = scene.of_rows(places, &self.parts);
             spans.extend(scene.queued(times));
             self.sweep(scene, times, in_order(&spans, (from, to)))
         });

@@ -13,6 +13,15 @@ pub(super) const PART_SPANS: usize = 1 << 13;
 /// A span's label, role and traits.
 pub type Winner = (u32, u8, u8);
 
+/// How the spans of a role take part in the layers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Part {
+    None,
+    /// Nothing but their thread decides their ranks, and no more is told of them.
+    Plain,
+    WithTraits,
+}
+
 /// What is known of a time line.
 pub(super) struct Scene<'a> {
     /// No row counts past `limit`.
@@ -94,20 +103,31 @@ impl Scene<'_> {
         Some((first, self.gaps.until(end, &mut near.clone()))).filter(|own| own.0 < own.1)
     }
 
-    /// `takes_part` is by role, on other threads and on those that run the steps.
-    pub fn of_rows(
-        &self,
-        places: impl Iterator<Item = u32>,
-        takes_part: &[[bool; 2]],
-    ) -> Vec<Span> {
+    /// `parts` is by role, on other threads and on those that run the steps.
+    pub fn of_rows(&self, places: impl Iterator<Item = u32>, parts: &[[Part; 2]]) -> Vec<Span> {
         let launches = self.launches;
         let [mut gap, mut last_gap, mut call, mut launch] = [0; 4];
         let spans = places.filter_map(|order| {
             let row = &self.rows[order as usize];
             let (start, end) = (row.start, row.end().min(self.limit));
             let is_driver = launches.drivers[row.track() as usize];
-            takes_part[usize::from(row.role())][usize::from(is_driver)].then_some(())?;
+            let part = parts[usize::from(row.role())][usize::from(is_driver)];
+            (part != Part::None).then_some(())?;
             let (first, last) = self.in_gaps(start, end, &mut gap)?;
+            let span = |traits| {
+                let winner = (row.label, row.role(), traits);
+                Some(Span {
+                    first,
+                    end: last,
+                    length: end - start,
+                    winner,
+                    order,
+                    stack: row.track(),
+                })
+            };
+            if part == Part::Plain {
+                return span(limit::DRIVER as u8 * u8::from(is_driver));
+            }
             seek(&launches.main_starts, &mut call, |time| *time < start);
             let delay = if is_driver {
                 seek(&self.gaps.intervals, &mut last_gap, |gap| gap.1 < end);
@@ -123,9 +143,7 @@ impl Scene<'_> {
                 (limit::ASIDE, launches.main_starts.get(call).is_none_or(|time| *time >= end)),
                 (limit::PROMPT, delay.is_some_and(|delay| (delay as f64) < longest)),
             ];
-            let traits = traits.iter().map(|(bit, has)| *bit as u8 * u8::from(*has)).sum();
-            let winner = (row.label, row.role(), traits);
-            Some(Span { first, end: last, length: end - start, winner, order, stack: row.track() })
+            span(traits.iter().map(|(bit, has)| *bit as u8 * u8::from(*has)).sum())
         });
         // Unlike `collect`, this runs the nested loops of `places` as loops.
         let mut found = Vec::with_capacity(self.spans.len().min(2 * PART_SPANS));

@@ -87,7 +87,8 @@ def _spans(
     calls, starts = (sorted(row.start for row in own) for own in (main_or_all(launches), driven))
     steps = [window.start for window in scene.windows]
     for order, row in enumerate(rows):
-        is_slight = Role.PYTHON <= row.role <= Role.RUNTIME and row.duration < terms.SLIGHT_NS
+        is_common = row.role == Role.WAIT or Role.PYTHON <= row.role <= Role.RUNTIME
+        is_slight = is_common and row.duration < terms.SLIGHT_NS
         if is_slight or not Role.COMPILE <= row.role < Role.INSTANT:
             continue
         is_driver = not drivers or catalog.tracks[row.track].thread in drivers
