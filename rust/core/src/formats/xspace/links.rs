@@ -96,6 +96,12 @@ impl TimeOrder {
         self.sorted.get(place).map_or(place, |at| *at as usize)
     }
 
+    /// With the events that have no time, which come first.
+    #[inline]
+    pub fn all(&self) -> impl Iterator<Item = usize> {
+        (0..self.timed.end).map(|place| self.at(place))
+    }
+
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = usize> {
         self.timed.clone().map(|place| self.at(place))

@@ -67,16 +67,12 @@ fn sweep(
     times: &mut [i64],
 ) {
     let (states, times) = (&mut states[..events.len()], &mut times[..events.len()]);
-    for (((event, time), state), scope) in
-        events.iter().zip(&mut *times).zip(&mut *states).zip(scopes)
-    {
-        *state |= shapes[event.shape as usize].0[usize::from(scope % 4)];
-        *time = event.duration;
-    }
     let (mut counted, mut repeated) = (Open::new(), Open::new());
-    for at in order.iter() {
-        let event = &events[at];
-        if event.duration == 0 || shapes[event.shape as usize].1 {
+    for at in order.all() {
+        let (event, (scoped, is_flat)) = (&events[at], shapes[events[at].shape as usize]);
+        states[at] |= scoped[usize::from(scopes[at] % 4)];
+        times[at] = event.duration;
+        if event.duration == 0 || is_flat || !event.is_timed() {
             continue;
         }
         counted.close(event.start);
