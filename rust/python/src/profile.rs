@@ -258,8 +258,8 @@ impl Profile {
         let Stage::Labelled(rows) = &self.stage else { return Err(out_of_turn()) };
         let room = mem::take(&mut *self.room());
         let known = (&catalog.get().inner, &tuples(labels, label::NAMES)?[..], &tracks[..]);
-        let list = py.detach(|| rows.reduced(&self.outline, known, has_links, room));
-        Ok(Rows::of(list, catalog))
+        let inner = py.detach(|| rows.reduced(&self.outline, known, has_links, room));
+        Ok(Rows { inner, catalog })
     }
 
     fn batch<'py>(

@@ -233,7 +233,7 @@ impl Walk {
         let (traces, buffer) = (traces.get(), traces.get().data.as_bytes(py));
         let mut labeller = request.catalog.as_ref().zip(nodes.as_ref()).map(|(own, selection)| {
             let (catalog, cache) = (&own.get().inner, &own.get().cache);
-            stepstats::Labeller { catalog, cache, selection, rows: Vec::new() }
+            stepstats::Labeller { catalog, cache, selection, rows: Default::default() }
         });
         let finished = run_detached(py, buffer.len(), || {
             let (found, plan) = (&traces.found.traces[..], traces.plan(buffer));
@@ -255,8 +255,10 @@ impl Walk {
         let Some(finished) = finished else { return Ok(None) };
         let batches = finished?.into_dict(py)?;
         if let Some((labeller, catalog)) = labeller.zip(request.catalog.as_ref()) {
-            batches
-                .set_item(Table::Nodes.name(), Rows::of(labeller.rows, catalog.clone_ref(py)))?;
+            batches.set_item(
+                Table::Nodes.name(),
+                Rows { inner: labeller.rows, catalog: catalog.clone_ref(py) },
+            )?;
         }
         Ok(Some(batches))
     }

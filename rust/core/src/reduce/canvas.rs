@@ -110,14 +110,14 @@ fn move_strays(
 }
 
 /// From each launch to its kernels. A device's clock may lag, and no arrow points back in time.
-fn launches(rows: &[Row], known: &Known) -> Vec<(usize, usize)> {
+fn launches(rows: &[Row], links: &[i64], known: &Known) -> Vec<(usize, usize)> {
     let on_device = |at: &usize| {
         matches!(known.sorts[rows[*at].label as usize].kind, kind::KERNEL | kind::COPY)
     };
-    let linked = (0..rows.len()).filter(|at| rows[*at].link != NULL);
+    let linked = (0..links.len()).filter(|at| links[*at] != NULL);
     let (kernels, launches): (Vec<_>, Vec<_>) = linked.partition(on_device);
-    let launches: HashMap<_, _> = launches.into_iter().map(|at| (rows[at].link, at)).collect();
-    let pairs = kernels.into_iter().filter_map(|at| Some((*launches.get(&rows[at].link)?, at)));
+    let launches: HashMap<_, _> = launches.into_iter().map(|at| (links[at], at)).collect();
+    let pairs = kernels.into_iter().filter_map(|at| Some((*launches.get(&links[at])?, at)));
     pairs.filter(|(launch, kernel)| rows[*launch].start < rows[*kernel].start).collect()
 }
 
@@ -163,7 +163,8 @@ impl Canvas {
             let mut add =
                 |tail, head| self.arrows.push(((first + tail) as u32, (first + head) as u32));
             if rows.is_continuous {
-                let found = if has_arrows { launches(own, &catalog.read()) } else { Vec::new() };
+                let links = rows.links.get(step.rows.clone()).filter(|_| has_arrows);
+                let found = launches(own, links.unwrap_or_default(), &catalog.read());
                 found.into_iter().for_each(|(tail, head)| add(tail, head));
                 continue;
             }

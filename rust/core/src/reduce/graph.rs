@@ -193,8 +193,8 @@ impl<'a> Graph<'a> {
     /// TensorFlow leaves control inputs out of a Const's label, which would cut the chain in every
     /// loop. But a node is scheduled while the executor finishes its last input, so that input is
     /// the next row of the device to end, of those that had begun.
-    pub fn enabler(&self, at: usize, step_start: i64) -> Option<usize> {
-        let ((_, kind, device), scheduled) = (self.place(at), self.rows[at].link);
+    pub fn enabler(&self, at: usize, scheduled: i64, step_start: i64) -> Option<usize> {
+        let (_, kind, device) = self.place(at);
         let is_known = scheduled != NULL && step_start < scheduled;
         (kind == kind::OP && is_known && scheduled <= self.rows[at].start).then_some(())?;
         let by_end = &self.by_end;

@@ -14,6 +14,7 @@ type Lane = (u32, u32);
 /// Rows are given by their places. These follow their starts, with a span before those within it.
 pub(super) struct Handovers<'a> {
     rows: &'a [Row],
+    links: &'a [i64],
     known: &'a Known,
     is_work: Vec<bool>,
     /// For work, the work that began before it in its lane.
@@ -27,7 +28,7 @@ pub(super) struct Handovers<'a> {
 }
 
 impl<'a> Handovers<'a> {
-    pub fn new(rows: &'a [Row], known: &'a Known) -> Self {
+    pub fn new(rows: &'a [Row], links: &'a [i64], known: &'a Known) -> Self {
         let is_busy = |row: &Row| known.sorts[row.label as usize].kind < kind::HOST;
         // A loop's own row only repeats those of its body.
         let is_leaf = |row: &Row| is_busy(row) && row.own >= row.duration && row.duration > 0;
@@ -35,8 +36,18 @@ impl<'a> Handovers<'a> {
         let is_work = rows.iter().map(|row| if has_leaves { is_leaf(row) } else { is_busy(row) });
         let (before, launches, launch_of, work, on_device, on_thread) = Default::default();
         let is_work = is_work.collect();
-        let mut this =
-            Self { rows, known, is_work, before, launches, launch_of, work, on_device, on_thread };
+        let mut this = Self {
+            rows,
+            links,
+            known,
+            is_work,
+            before,
+            launches,
+            launch_of,
+            work,
+            on_device,
+            on_thread,
+        };
         let mut latest = HashMap::default();
         for (at, row) in rows.iter().enumerate() {
             let (lane, is_work) = (this.lane(at), this.is_work[at]);
@@ -47,7 +58,7 @@ impl<'a> Handovers<'a> {
             } else if this.is_span(at) {
                 this.on_thread.entry(lane).or_default().push(at as u32);
                 this.launches.extend(matches!(row.role(), role::LAUNCH | role::CALL).then_some(at));
-                this.launch_of.extend((row.link != NULL).then_some((row.link, at)));
+                this.launch_of.extend((links[at] != NULL).then_some((links[at], at)));
             }
         }
         let lists = this.on_device.values_mut().chain(this.on_thread.values_mut());
@@ -89,7 +100,7 @@ impl<'a> Handovers<'a> {
         let before = self.before[at].map(|before| before as usize);
         let before =
             before.filter(|before| self.kind(at) != kind::OP || self.end(*before) <= start);
-        let launch = self.launch_of.get(&self.rows[at].link).copied();
+        let launch = self.launch_of.get(&self.links[at]).copied();
         let known = [launch, before].into_iter().flatten().filter(|each| *each < at);
         let best = known.max_by_key(|each| self.end(*each).min(start));
         // If neither came just before, another stream or thread held it up, or else the host.

@@ -23,8 +23,6 @@ pub struct Row {
     pub duration: i64,
     /// The part of that which no row within it took.
     pub own: i64,
-    /// What ties it to its cause: the id of a launch, or else when it became runnable.
-    pub link: i64,
     /// What ran.
     pub label: u32,
     track_and_role: u32,
@@ -33,9 +31,9 @@ pub struct Row {
 impl Row {
     /// One that has no role yet.
     #[inline]
-    pub fn new([start, duration, own, link]: [i64; 4], label: u32, track: u32) -> Self {
+    pub fn new([start, duration, own]: [i64; 3], label: u32, track: u32) -> Self {
         let track_and_role = track << ROLE_BITS;
-        Self { start, duration, own: own.max(0), link, label, track_and_role }
+        Self { start, duration, own: own.max(0), label, track_and_role }
     }
 
     /// Rows whose pages are not touched yet.
@@ -64,7 +62,7 @@ impl Row {
     /// For a pass over many rows, which would otherwise wait for memory a quarter of its time.
     #[inline(always)]
     pub(super) fn fetch_later(&self) {
-        crate::cache::fetch(std::ptr::from_ref(self).wrapping_add(64));
+        crate::cache::fetch(std::ptr::from_ref(self).wrapping_add(80));
     }
 
     #[inline]
@@ -111,6 +109,9 @@ impl Step {
 pub struct Rows {
     /// In the order of their source.
     pub list: Vec<Row>,
+    /// What ties each to its cause: the id of a launch, or else when it became runnable. Most
+    /// answers need none, and then this is empty.
+    pub links: Vec<i64>,
     /// Those that are wanted, in order.
     pub steps: Vec<Step>,
     /// Whether the steps lie on one time line, so that a row of one may explain a gap in another.
@@ -144,6 +145,34 @@ fn is_sound(row: &Row) -> bool {
 }
 
 impl Rows {
+    /// That of the row at a place, or [`NULL`].
+    #[inline]
+    pub(super) fn link(&self, at: usize) -> i64 {
+        self.links.get(at).copied().unwrap_or(NULL)
+    }
+
+    /// Adds rows that have no steps yet.
+    pub fn append(&mut self, mut later: Self) {
+        if self.list.is_empty() {
+            (self.list, self.links) = (later.list, later.links);
+            return;
+        }
+        if !(self.links.is_empty() && later.links.is_empty()) {
+            self.links.resize(self.list.len(), NULL);
+            later.links.resize(later.list.len(), NULL);
+        }
+        self.list.extend(later.list);
+        self.links.extend(later.links);
+    }
+
+    /// Takes away the rows from a place on, before there are steps.
+    pub fn split_off(&mut self, at: usize) -> Self {
+        fn tail<T>(all: &mut Vec<T>, at: usize) -> Vec<T> {
+            if at == 0 { std::mem::take(all) } else { all.split_off(at.min(all.len())) }
+        }
+        Self { list: tail(&mut self.list, at), links: tail(&mut self.links, at), ..Self::default() }
+    }
+
     /// Takes the number of rows, source, record, number, start and wall time of every step, and the
     /// places of those that are wanted. `None` if they do not agree with the rows.
     pub fn divide(&mut self, columns: [&[i64]; 6], kept: &[usize]) -> Option<()> {
@@ -183,16 +212,20 @@ impl Rows {
         }))
     }
 
-    /// The steps as bytes, and then the rows, for this process to read again.
-    pub fn dump(&self) -> (Vec<u8>, &[u8]) {
-        let heading = [self.steps.len() as i64, self.is_continuous.into(), 0, 0, 0];
+    /// The steps as bytes, and then the rows and their links, for this process to read again.
+    pub fn dump(&self) -> (Vec<u8>, [&[u8]; 2]) {
+        let heading =
+            [self.steps.len() as i64, self.is_continuous.into(), self.list.len() as i64, 0, 0];
         let steps = self.steps.iter().map(|step| {
             let [rows, work] =
                 [&step.rows, &step.work].map(|own| (own.start as i64) << 32 | own.end as i64);
             [rows, work, step.number, step.start, step.wall]
         });
         let numbers = [heading].into_iter().chain(steps).flatten();
-        (numbers.flat_map(i64::to_ne_bytes).collect(), cast_slice(&self.list))
+        (
+            numbers.flat_map(i64::to_ne_bytes).collect(),
+            [cast_slice(&self.list), cast_slice(&self.links)],
+        )
     }
 
     /// The rows that were dumped.
@@ -200,7 +233,7 @@ impl Rows {
         let records = bytes.as_chunks::<8>().0.as_chunks::<5>().0.iter();
         let mut records = records.map(|record| record.map(i64::from_ne_bytes));
         let range = |both: i64| (both as u64 >> 32) as usize..both as u32 as usize;
-        let [count, is_continuous, ..] = records.next().unwrap_or_default();
+        let [count, is_continuous, rows, ..] = records.next().unwrap_or_default();
         let steps = records.take(count as usize).map(|[rows, work, number, start, wall]| Step {
             rows: range(rows),
             work: range(work),
@@ -211,16 +244,22 @@ impl Rows {
         });
         let steps = Vec::from_iter(steps);
         let rest = bytes.get(size_of::<[i64; 5]>() * (1 + steps.len())..).unwrap_or_default();
-        Self { steps, list: pod_collect_to_vec(rest), is_continuous: is_continuous == 1 }
+        let (list, links) = rest
+            .split_at_checked((rows as usize).saturating_mul(size_of::<Row>()))
+            .unwrap_or_default();
+        let (list, links) = (pod_collect_to_vec(list), pod_collect_to_vec(links));
+        Self { steps, list, links, is_continuous: is_continuous == 1 }
     }
 
     /// Keeps the rows that count, and gives each its role. Every label must have been explained.
     pub fn select(&mut self, catalog: &Catalog, threads: usize) -> Selected {
         let (known, mut rest, mut at) = (&*catalog.read(), &mut self.list[..], 0);
-        let (mut jobs, mut size) = (vec![Vec::new()], 0);
+        let (mut jobs, mut size, mut links) = (vec![Vec::new()], 0, &mut self.links[..]);
         for (index, step) in self.steps.iter().enumerate() {
             parallel::take(&mut rest, step.rows.start - at);
-            let (own, job) = (parallel::take(&mut rest, step.rows.len()), jobs.len() - 1);
+            parallel::take(&mut links, step.rows.start - at);
+            let (count, job) = (step.rows.len(), jobs.len() - 1);
+            let own = (parallel::take(&mut rest, count), parallel::take(&mut links, count));
             jobs[job].push((index, step, own));
             (at, size) = (step.rows.end, size + step.rows.len());
             if size >= PIECE_ROWS {
@@ -242,6 +281,9 @@ impl Rows {
             step.rows.end = step.rows.start + count;
             if is_sparse {
                 self.list.copy_within(step.rows.clone(), kept);
+                if !self.links.is_empty() {
+                    self.links.copy_within(step.rows.clone(), kept);
+                }
                 step.rows = kept..kept + count;
                 kept += count;
             }
@@ -249,6 +291,8 @@ impl Rows {
         if is_sparse {
             self.list.truncate(kept);
             self.list.shrink_to_fit();
+            self.links.truncate(kept);
+            self.links.shrink_to_fit();
         }
         found
     }
@@ -265,7 +309,13 @@ impl Rows {
 impl Selected {
     /// Moves the rows that are kept to the front of a step's.
     #[inline(never)]
-    fn add(&mut self, index: usize, step: &Step, rows: &mut [Row], known: &Known) {
+    fn add(
+        &mut self,
+        index: usize,
+        step: &Step,
+        (rows, links): (&mut [Row], &mut [i64]),
+        known: &Known,
+    ) {
         let clock = step.clock();
         let is_kernel = |row: &Row| {
             let sort = &known.sorts[row.label as usize];
@@ -304,6 +354,9 @@ impl Selected {
                         work = work.start.min(kept)..kept + 1;
                     }
                     rows[kept] = row.with_role(role);
+                    if let Some(&link) = links.get(at - 1) {
+                        links[kept] = link;
+                    }
                     kept += 1;
                 }
             }

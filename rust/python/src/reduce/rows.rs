@@ -57,12 +57,6 @@ struct Pool {
     sizes: Numbers,
 }
 
-impl Rows {
-    pub fn of(list: Vec<Row>, catalog: Py<Catalog>) -> Self {
-        Self { inner: reduce::Rows { list, ..Default::default() }, catalog }
-    }
-}
-
 #[pymethods]
 impl Rows {
     #[new]
@@ -78,13 +72,19 @@ impl Rows {
         ]
         .map(|column| listed(batch, column));
         let columns = [starts?, durations?, own?, sizes?, launches?, scheduled?];
-        let list = labels.into_iter().zip(tracks).enumerate().map(|(at, (label, track))| {
-            let [start, duration, own, size, launch, scheduled] =
-                columns.each_ref().map(|column| column.get(at).copied().filter(|n| *n != NULL));
-            let numbers = [start, duration, own.or(size), launch.or(scheduled)];
-            Row::new(numbers.map(|each| each.unwrap_or(NULL)), label, track)
-        });
-        Ok(Self::of(list.collect(), catalog))
+        let [starts, durations, own, sizes, launches, scheduled] = &columns;
+        let known = |column: &[i64], at: usize| column.get(at).copied().filter(|n| *n != NULL);
+        let list = Vec::from_iter(labels.into_iter().zip(tracks).enumerate().map(
+            |(at, (label, track))| {
+                let numbers =
+                    [known(starts, at), known(durations, at), known(own, at).or(known(sizes, at))];
+                Row::new(numbers.map(|each| each.unwrap_or(NULL)), label, track)
+            },
+        ));
+        let linked = 0..if launches.is_empty() && scheduled.is_empty() { 0 } else { list.len() };
+        let links =
+            linked.map(|at| known(launches, at).or(known(scheduled, at)).unwrap_or(NULL)).collect();
+        Ok(Self { inner: reduce::Rows { list, links, ..Default::default() }, catalog })
     }
 
     fn __len__(&self) -> usize {
@@ -92,18 +92,11 @@ impl Rows {
     }
 
     fn take(&mut self, mut other: PyRefMut<'_, Self>) {
-        match self.inner.list.is_empty() {
-            true => std::mem::swap(&mut self.inner.list, &mut other.inner.list),
-            false => self.inner.list.extend(std::mem::take(&mut other.inner.list)),
-        }
+        self.inner.append(other.inner.split_off(0));
     }
 
     fn split_off(&mut self, py: Python<'_>, at: usize) -> Self {
-        let list = match at.min(self.inner.list.len()) {
-            0 => std::mem::take(&mut self.inner.list),
-            at => self.inner.list.split_off(at),
-        };
-        Self::of(list, self.catalog.clone_ref(py))
+        Self { inner: self.inner.split_off(at), catalog: self.catalog.clone_ref(py) }
     }
 
     fn divide(
@@ -222,9 +215,9 @@ impl Rows {
     }
 
     fn dump<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let (steps, rows) = self.inner.dump();
-        PyBytes::new_with_writer(py, steps.len() + rows.len(), |out| {
-            Ok(out.write_all(&steps).and_then(|()| out.write_all(rows))?)
+        let (steps, [rows, links]) = self.inner.dump();
+        PyBytes::new_with_writer(py, steps.len() + rows.len() + links.len(), |out| {
+            Ok([&steps, rows, links].into_iter().try_for_each(|part| out.write_all(part))?)
         })
     }
 

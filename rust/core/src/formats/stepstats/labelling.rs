@@ -6,7 +6,7 @@ use super::rows::{self, Node};
 use crate::columns::{Column, NULL, Selection};
 use crate::generated::{label, track};
 use crate::message::schema::types::node_exec_stats as node;
-use crate::reduce::{Catalog, Label, Row, Track};
+use crate::reduce::{Catalog, Label, Row, Rows, Track};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use std::hash::BuildHasher;
@@ -79,7 +79,7 @@ pub struct Labeller<'a> {
     /// The columns of `nodes` that are wanted.
     pub selection: &'a Selection,
     /// What has been gathered.
-    pub rows: Vec<Row>,
+    pub rows: Rows,
 }
 
 impl Labeller<'_> {
@@ -132,14 +132,16 @@ impl Labeller<'_> {
             (self.cache.0.read().unwrap_or_else(PoisonError::into_inner), Vec::new());
         for node in nodes {
             let label = seen.find(key(node)).unwrap_or_else(|| {
-                new.push((self.rows.len(), key(node)));
+                new.push((self.rows.list.len(), key(node)));
                 0
             });
             let duration = rows::duration(node);
             let own = if has_sizes { rows::allocated_bytes(node) } else { duration };
-            let link = if has_links { rows::scheduled(node) } else { None };
-            let numbers = [rows::start(node), duration, own, link].map(|each| each.unwrap_or(NULL));
-            self.rows.push(Row::new(numbers, label, track));
+            let numbers = [rows::start(node), duration, own].map(|each| each.unwrap_or(NULL));
+            self.rows.list.push(Row::new(numbers, label, track));
+            if has_links {
+                self.rows.links.push(rows::scheduled(node).unwrap_or(NULL));
+            }
         }
         drop(seen);
         if !new.is_empty() {
@@ -147,7 +149,7 @@ impl Labeller<'_> {
             let labels = self.catalog.add_labels(labels.into_iter());
             let mut seen = self.cache.0.write().unwrap_or_else(PoisonError::into_inner);
             for ((at, key), label) in new.into_iter().zip(labels) {
-                self.rows[at].label = label;
+                self.rows.list[at].label = label;
                 if seen.find(key).is_none() {
                     seen.add(key, label);
                 }

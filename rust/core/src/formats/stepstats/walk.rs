@@ -115,7 +115,11 @@ impl Walk {
         let count = left.iter().map(|segment| segment.nodes.count as usize).sum();
         let mut batches = Batches::new(request, count);
         if let Some(labeller) = &mut labeller {
-            labeller.rows.reserve(if request.is_empty() { count } else { count.min(MAX_ROWS) });
+            labeller.rows.list.reserve(if request.is_empty() {
+                count
+            } else {
+                count.min(MAX_ROWS)
+            });
         }
         if let Some(nodes) = batches.get(Table::Nodes) {
             // Labels are up to two thirds of a real trace.

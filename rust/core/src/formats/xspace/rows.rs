@@ -11,7 +11,7 @@ use super::texts::Texts;
 use crate::cache::fetch_at;
 use crate::columns::{Batch, Column, MAX_ROWS, MAX_TEXT_BYTES, NULL, Table};
 use crate::parallel;
-use crate::reduce::{Catalog, Label, Row, seek};
+use crate::reduce::{self, Catalog, Label, Row, seek};
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -207,18 +207,20 @@ impl Rows {
         (catalog, labels, tracks): (&Catalog, &[Label], &[u32]),
         has_links: bool,
         mut rows: Vec<Row>,
-    ) -> Vec<Row> {
+    ) -> reduce::Rows {
         let Divided { linked, runs, .. } = &self.divided;
         let labels = &linked.events.families.labels(&linked.members, labels, catalog);
         if rows.len() != linked.states.len() {
             rows = Row::blanks(linked.states.len());
         }
+        let mut links = vec![0; if has_links { rows.len() } else { 0 }];
         let (mut rest, size) =
-            (&mut rows[..], 1 + runs.len() * MAX_ROWS / (linked.states.len() + 1));
-        let jobs = runs
-            .chunks(size)
-            .map(|runs| (parallel::take(&mut rest, runs.iter().map(|run| run.len()).sum()), runs));
-        parallel::map(jobs.collect(), self.threads, |(mut rows, runs)| {
+            ((&mut rows[..], &mut links[..]), runs.len() * MAX_ROWS / (linked.states.len() + 1));
+        let jobs = runs.chunks(size + 1).map(|runs| {
+            let count = runs.iter().map(|run| run.len()).sum();
+            (parallel::take(&mut rest.0, count), parallel::take(&mut rest.1, count), runs)
+        });
+        parallel::map(jobs.collect(), self.threads, |(mut rows, links, runs)| {
             let (mut line, mut link) = (0, self.correlations());
             for mut run in runs.iter().map(|run| run.start as usize..run.end as usize) {
                 while !run.is_empty() {
@@ -226,14 +228,13 @@ impl Rows {
                     let end = run.end.min(outline.lines[line].events.end);
                     let own = parallel::take(&mut rows, end - run.start);
                     self.fill_run(own, run.start, labels, tracks[line]);
-                    for (row, at) in own.iter_mut().zip(run.start..).take_while(|_| has_links) {
-                        row.link = link(at).unwrap_or(NULL);
-                    }
                     run.start = end;
                 }
             }
+            let events = links.iter_mut().zip(runs.iter().cloned().flatten());
+            events.for_each(|(own, at)| *own = link(at as usize).unwrap_or(NULL));
         });
-        rows
+        reduce::Rows { list: rows, links, ..Default::default() }
     }
 
     #[inline(never)]
@@ -252,7 +253,7 @@ impl Rows {
             let label = labels[members[at] as usize][usize::from(is_duplicate)];
             let start = start_ns(&events[at], self.labels.origin_ns).unwrap_or(NULL);
             let (duration, own) = lengths_ns(&events[at], times[at]);
-            *row = Row::new([start, duration, own, NULL], label, track);
+            *row = Row::new([start, duration, own], label, track);
         }
     }
 
