@@ -1,7 +1,8 @@
 //! The work on an XSpace profile that is done once for each event.
 //!
 //! What a name or a stat means is decided once for each *shape*, a set of like events, and the
-//! caller does that. It passes its decisions back in between the stages:
+//! caller does that. A shape's number, to the caller, is that of its family. It passes its
+//! decisions back in between the stages:
 //!
 //! 1. [`Outline::new`] finds the lines and decodes the metadata.
 //! 2. [`Outline::read`] decodes and checks the events, and finds their shapes.
