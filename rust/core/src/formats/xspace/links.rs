@@ -227,28 +227,30 @@ impl Events {
         let chips = causes.by_chip(outline);
         let events = &self.list[..];
         let has = |event: u32, bit: u32| roles[events[event as usize].shape as usize] & bit != 0;
-        let (mut parents, mut states) = (vec![NONE; events.len()], vec![0; events.len()]);
-
-        // Each kind of link overrides those before it.
-        let mut tree = Tree { parents: &mut parents, states: &mut states };
-        if roles.iter().any(|role| role & role::RUNS_GRAPH != 0) {
-            let ends =
-                each(&graphs).filter(|end| has(end.1, role::RUNS_GRAPH | role::STARTS_GRAPH));
-            let (runners, starters): (Vec<_>, Vec<_>) = ends
-                .map(|(id, event)| ((0, id), event))
-                .partition(|end| has(end.1, role::RUNS_GRAPH));
-            tree.follow(&runners, &pair(events, &starters, &runners, threads), 0);
-        }
         let launched = || {
             let ends = each(self.ids.of(Number::Correlation)).map(|(id, event)| ((0, id), event));
             let (kernels, launches): (Vec<_>, Vec<_>) =
                 ends.partition(|end| has(end.1, role::DEVICE));
             (pair(events, &launches, &kernels, threads), kernels)
         };
-        let ((launches, kernels), ()) = parallel::both(threads, launched, || {
-            tree.follow(&consumers, &producers, state::CUT_OFF);
-            drop((graphs, consumers, producers));
-        });
+        // Each kind of link overrides those before it.
+        let ((launches, kernels), (mut parents, mut states)) =
+            parallel::both(threads, launched, || {
+                let (mut parents, mut states) = (vec![NONE; events.len()], vec![0; events.len()]);
+                let mut tree = Tree { parents: &mut parents, states: &mut states };
+                if roles.iter().any(|role| role & role::RUNS_GRAPH != 0) {
+                    let ends = each(&graphs)
+                        .filter(|end| has(end.1, role::RUNS_GRAPH | role::STARTS_GRAPH));
+                    let (runners, starters): (Vec<_>, Vec<_>) = ends
+                        .map(|(id, event)| ((0, id), event))
+                        .partition(|end| has(end.1, role::RUNS_GRAPH));
+                    tree.follow(&runners, &pair(events, &starters, &runners, threads), 0);
+                }
+                tree.follow(&consumers, &producers, state::CUT_OFF);
+                drop((graphs, consumers, producers));
+                (parents, states)
+            });
+        let mut tree = Tree { parents: &mut parents, states: &mut states };
         tree.follow(&kernels, &launches, state::CUT_OFF);
         drop((kernels, launches));
         if roles.iter().any(|role| role & role::ENCLOSES != 0) {
