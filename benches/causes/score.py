@@ -17,6 +17,8 @@ from tfwire import analysis
 LEAST_NAMED, MOST_BLAMED, LEAST_CAUGHT, MOST_FALSE_ALARMS = 0.9, 1, 0.95, 1 / 50
 # `diff` is held to the problems that make a step this many times as long.
 LEAST_GROWTH = 1.2
+# TensorFlow records no Python frames. Such a finding is not right, and blames nothing wrongly.
+_NO_CAUSE = re.compile(r"on the host(, within `[^`]*`|, with no op| between steps)")
 Truth = dict[str, Any]
 
 
@@ -29,7 +31,7 @@ def diagnosis(result: analysis.Summary) -> str:
 
 def score_summary(out: Path, truths: list[Truth]) -> bool:
     """Healthy programs count once, by their first recording."""
-    planted = named = wrong = healthy = blamed = 0
+    planted = named = wrong = vague = healthy = blamed = 0
     for truth in (each for each in truths if not (each["healthy"] and each["twin"])):
         result = analysis.summary(out / f"{truth['name']}.xplane.pb")
         said = diagnosis(result)
@@ -39,10 +41,13 @@ def score_summary(out: Path, truths: list[Truth]) -> bool:
         else:
             is_right = bool(re.search(truth["expect"], said, re.IGNORECASE))
             planted, named = planted + 1, named + is_right
-            wrong += bool(result.findings) and not is_right
+            is_vague = bool(_NO_CAUSE.search(said))
+            wrong += bool(result.findings) and not (is_right or is_vague)
+            vague += is_vague and not is_right
         if not is_right:
             print(f"{truth['name']}: {truth['cause']}\n  said: {said}")
-    print(f"The planted cause came first: {named} of {planted}; another finding did: {wrong}")
+    print(f"The planted cause came first: {named} of {planted}; another cause did: {wrong}")
+    print(f"The first finding said only that the time is spent on the host: {vague}")
     print(f"Healthy programs that were blamed: {blamed} of {healthy}")
     return named >= LEAST_NAMED * planted and not wrong and blamed <= MOST_BLAMED
 

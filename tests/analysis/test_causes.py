@@ -268,6 +268,27 @@ def test_more_threads_are_not_advised_where_they_cannot_help(frames, advice):
     assert only(program((("$train.py:7 tidy", *frames), 600))).advice.startswith(advice)
 
 
+def test_tensorflows_eager_ops_and_their_launches_are_one_cause():
+    def fill(run):
+        for at, (op, time) in enumerate([("MatMul", 70), ("Relu", 2), ("Mul", 2)] * 6):
+            run.host("EagerExecute", at // 3 * 160 + (0, 102, 131)[at % 3], time + 26, eager_op=op)
+            run.host("KernelAndDeviceFunc::Run", at // 3 * 160 + (25, 127, 156)[at % 3], time)
+
+    (found,) = analysis.summary(Gpus(fill, 8, lambda _: 960).made.data).findings
+    assert "op-by-op work" in found.text and "Its ops take 444 us more" in found.text
+
+
+@pytest.mark.parametrize(("time", "count"), [(600, 0), (900, 1)])
+def test_a_compiled_product_may_take_most_of_a_step(time, count):
+    def fill(run):
+        run.kernel("gemm", 0, time, hlo_op="dot.1", hlo_module="jit_step")
+        run.layers(time, 1000 - time)
+
+    result = analysis.summary(Gpus(fill).made.data)
+    assert len(result.findings) == count
+    assert "`gemm`" in (result.findings[0].text if count else result.outlook)
+
+
 def test_eager_ops_that_hide_their_launches_are_told():
     def fill(run):
         for index, name in enumerate(("add", "exp", "mul", "neg")):

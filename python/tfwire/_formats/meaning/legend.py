@@ -82,6 +82,7 @@ class Legend:
         self.devices = array("i")
         self._filters, self._keeps_duplicate_spans = filters, keeps_duplicate_spans
         self._input, self._python, self.first_node = names.intern(["input", "python", FIRST_NODE])
+        (self.eager_kernel,) = names.intern([naming.EAGER_KERNEL])
         self._chips: dict[str, int] = {}
         self._lock = threading.Lock()
 

@@ -45,6 +45,8 @@ _CHORES = (
 )
 
 NO_SCOPE = "(no scope)"
+# The only event of an op that TensorFlow runs eagerly.
+EAGER_KERNEL = "KernelAndDeviceFunc::Run"
 # On a CPU these wait for an array with no sign of it.
 SILENT_WAITS = ("numpy.asarray", "numpy.array")
 

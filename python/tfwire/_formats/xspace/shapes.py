@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import starmap
 
 from tfwire._formats.hlo.program import Program
+from tfwire._formats.meaning.naming import EAGER_KERNEL
 from tfwire._formats.xspace.lines import BOOKKEEPING, MEMORY_EVENTS, MEMSET, Line
 from tfwire._patterns import lazily
 from tfwire._schema import profile as role
@@ -103,7 +104,7 @@ _PYTHON_WAIT = lazily(r" (?:\w*block_until_ready|try_to_block|_numpy)$|^\$array\
 # Ops that only run other ops, or a program that XLA compiled.
 _TF_CALLERS = lazily(r"(?:Stateful)?PartitionedCall|(?:Stateless)?(?:While|If|Case)|\w+Dataset$")
 _TF_XLA_CALLERS = ("__inference", "__forward", "XlaLaunch", "_XlaRun", "_XlaCompile")
-_EAGER_KERNEL, _EAGER_CALL = "KernelAndDeviceFunc::Run", "EagerExecute"
+_EAGER_CALL = "EagerExecute"
 _GRAPH_RUNS = ("FunctionRun", "RunGraph", "SessionRun", "InstantiatedCapturedFunction::Run")
 # What only a host that drives such a device does.
 _LAUNCHES = lazily(
@@ -220,7 +221,7 @@ def _span(shape: Shape, setting: Setting) -> None:
         category = "input"
     elif "correlation_id" in stats and category != "wait":
         category = "launch"
-    if setting.is_eager and shape.name == _EAGER_KERNEL:
+    if setting.is_eager and shape.name == EAGER_KERNEL:
         shape.settle("op", None, role.WORK | role.NAMED_BY_CALL)
     elif category != "runtime":
         shape.category = category

@@ -28,6 +28,9 @@ from tfwire.analysis._summary.findings.wording import EAGER_OPS, Draft, quoted
 
 # A hot op has this share of all ops' time, and this many times that of the next.
 _DOMINANT, _DOMINANT_DENSE_MATH = (1 / 3, 2), (0.5, 3)
+# The compiled program would show what is wrong with a product. A sound one, such as a language
+# model's last, often has over half.
+_SOUND_PRODUCT = 0.8
 _FEWEST_OPS, _MOST_INSTRUCTIONS, _FEWEST_TURNS = 3, 4, 10
 # A function of up to this many instructions, over all its shapes, is one eager op.
 _MOST_EAGER_OPS = 8
@@ -108,22 +111,32 @@ def _dominant(sample: Sample) -> dict[int, int]:
         return {}
     first, second = heapq.nlargest(2, [0, 0, *sums.values()])
     own = list(compress(labels, map(largest(sums).__eq__, keys))) if sums else []
-    share, lead = _DOMINANT_DENSE_MATH if all(each.is_dense_math for each in own) else _DOMINANT
+    share, lead = _DOMINANT
+    if all(each.is_dense_math for each in own):
+        share, lead = _DOMINANT_DENSE_MATH
+        share = _SOUND_PRODUCT if all(each.hlo_op for each in own) else share
     return {each.id: found[each.id] for each in own if first >= max(share * whole, lead * second)}
 
 
 def _eager_ops(sample: Sample) -> dict[int, int]:
-    """The time of each label whose function is hardly more than one op."""
-    sorts, times = sample.model.legend.sorts, sample.compute
-    sizes = Counter(sorts[id].module for id in times)
+    """The time of each label that has no function, or one that is hardly more than one op."""
+    legend, times = sample.model.legend, sample.compute
+    sizes, kernels = Counter(legend.sorts[id].module for id in times), legend.columns["node_name"]
     small = {module for module, size in sizes.items() if module and size <= _MOST_EAGER_OPS}
-    return {id: time for id, time in times.items() if sorts[id].module in small}
+    return {
+        id: time
+        for id, time in times.items()
+        if legend.sorts[id].module in small or kernels[id] == legend.eager_kernel
+    }
 
 
-def _launches(account: Account, sample: Sample, labels: Iterable[int]) -> Profile:
-    """The gaps in which the functions of some labels were called."""
-    names = {sample.model.legend[id].module for id in labels}
-    return Profile({own: cost for own, cost in account.costs.items() if own.name in names})
+def _functions(sample: Sample, labels: Iterable[int]) -> set[str | None]:
+    """What the calls that launch some eager ops are named."""
+    return {own.module or own.op for own in map(sample.model.legend.__getitem__, labels)}
+
+
+def _launches(account: Account, functions: set[str | None]) -> Profile:
+    return Profile({own: cost for own, cost in account.costs.items() if own.name in functions})
 
 
 def _hot_op(
@@ -160,7 +173,7 @@ def _hot_op(
     is_python = any(legend[id].calls_python for id in times)
     advice, caller = "python op" if is_python else "hot op", None
     if _eager_ops(sample).keys() >= times.keys():
-        caller = _launches(account, sample, times).own(lambda frame: frame.file)
+        caller = _launches(account, _functions(sample, times)).own(lambda frame: frame.file)
     yield Draft("hot_op", op.name, time, where, advice, op.source, caller)
 
 
@@ -180,11 +193,10 @@ def op_by_op(model: Model, account: Account) -> Iterator[Draft]:
     sample = Sample(model, account.at)
     eager, whole = _eager_ops(sample), sum(sample.compute.values()) or 1
     time = sum(eager.values()) / whole * account.mean(account.ledger.compute)
-    functions = {model.legend.sorts[id].module for id in eager}
-    if len(functions) < _FEWEST_OPS or time < COMMON * account.step_ns:
+    if time < COMMON * account.step_ns or len(functions := _functions(sample, eager)) < _FEWEST_OPS:
         return
     # The host may run ahead of these ops, and then the few gaps say little about where it was.
-    launches = _launches(account, sample, eager)
+    launches = _launches(account, functions)
     found = place(launches, True) if launches.cost >= time / 20 else None
     op = sample.title(sample.heaviest(eager))
     where = f"is spent in the ops of eager, op-by-op work, of {calls:,.0f} calls a step"
