@@ -47,6 +47,9 @@ class Text:
 
     def say(self, text: str = "", indent: str = "") -> None:
         """A paragraph."""
+        line = indent + inert(text)
+        if len(line) <= WIDTH and text == text.strip() and text.isprintable():
+            return self._lines.append(line if text else "")
         from textwrap import TextWrapper
 
         wrapper = TextWrapper(

@@ -33,9 +33,7 @@ class TensorFlowTrace(Chrome):
     def _look(self, label: Label) -> Look:
         op = label.op_type or "unknown"
         inputs = {f"input{at}": each for at, each in enumerate(label.inputs)}
-        return Look(
-            op, "Op", {"name": op if label.kind == TRANSFER else label.name, "op": op, **inputs}
-        )
+        return op, "Op", {"name": op if label.kind == TRANSFER else label.name, "op": op, **inputs}
 
     def _arrow_titles(self, labels: Iterable[Label]) -> list[bytes]:
         return [f'"name":{quote(label.name)},"cat":"DataFlow"'.encode() for label in labels]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _NO_OWNER = "(no owner recorded)"
 _DEEPEST = 100
+_PLAIN_KINDS = [kind.replace("dispatch", "op") for kind in KINDS]
 
 
 class Track(NamedTuple):
@@ -61,7 +62,7 @@ class Label:
     @property
     def plain_kind(self) -> str:
         """Its `kind` column, in which a dispatch is an op."""
-        return KINDS[self.kind].replace("dispatch", "op")
+        return _PLAIN_KINDS[self.legend.sorts[self.id].kind]
 
     @property
     def role(self) -> Role:

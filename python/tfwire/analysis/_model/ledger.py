@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tfwire._engine.recording import Habits, Legend
 from tfwire._schema.columns import NULL
-from tfwire.analysis._model.blame import PAUSE, Blame, Judge, Told
+from tfwire.analysis._model.blame import LAYERS, PAUSE, Blame, Judge, Told
 from tfwire.analysis._model.numbers import compact, integers
 from tfwire.analysis._model.steps import Series, Steps
 
@@ -34,6 +34,8 @@ class Ledger:
     `length` is the step's own, and `pause` the time until the next, or -1 where that is not
     counted. `short` is the time in gaps too short to blame. `charges` has the blame for the rest.
     """
+
+    layers = LAYERS
 
     def __init__(self, legend: Legend) -> None:
         self._legend, self.judge = legend, Judge(legend)

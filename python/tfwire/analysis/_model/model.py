@@ -19,8 +19,6 @@ from tfwire._schema.columns import NULL, Selections
 from tfwire._schema.rows import Grouping, Role, mask
 from tfwire._structs import NamedTuple
 from tfwire._threads import Later, begun
-from tfwire.analysis._model.blame import LAYERS
-from tfwire.analysis._model.ledger import Ledger
 from tfwire.analysis._model.numbers import integers, picked
 from tfwire.analysis._model.peaks import Peaks
 from tfwire.analysis._model.steps import COLUMNS, Steps
@@ -30,6 +28,7 @@ from tfwire.analysis._selection import Input
 if TYPE_CHECKING:
     from tfwire._backend import reduce_seam as seam
     from tfwire._backend.seam import Names
+    from tfwire.analysis._model.ledger import Ledger
 
     _Accounts = tuple[seam.Accounts, Sequence[seam.Blame]]
 
@@ -119,9 +118,11 @@ class Model:
         self.programs = {name: dict[str, None]() for name in wants.programs}
         # Where rows are left out, their time would seem idle.
         self.is_whole = not input.filters.keys() & {"device", "name"}
-        self._ledger = (
-            Ledger(self.legend) if (wants.accounts or wants.gaps) and self.is_whole else None
-        )
+        self._ledger: Ledger | None = None
+        if (wants.accounts or wants.gaps) and self.is_whole:
+            from tfwire.analysis._model import ledger
+
+            self._ledger = ledger.Ledger(self.legend)
         self._owed: list[tuple[Later[_Accounts], int]] = []
         self.rows = self.off_clock_rows = self.unsound_rows = 0
         # How many rows each step has left, the first start of any, and each stretch's tracks.
@@ -184,7 +185,9 @@ class Model:
         selected = rows.select(threads := self.threads_for(len(rows)))
         accounts = None
         if self._ledger and (wants.accounts or stretch.is_continuous):
-            accounts = begun(partial(rows.account, LAYERS, self._pauses(), threads), threads)
+            accounts = begun(
+                partial(rows.account, self._ledger.layers, self._pauses(), threads), threads
+            )
         if wants.totals:
             self._by_label.add(rows, Grouping([0] * len(kept), "label"))
         if wants.accounts:

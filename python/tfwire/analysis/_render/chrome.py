@@ -24,12 +24,10 @@ class Chrome(Drawing):
         """Each has its arguments left open, for the step."""
         texts = []
         for title, category, arguments in looks:
-            listed = [
-                f'"{k}":{quote(v) if isinstance(v, str) else "true"}' for k, v in arguments.items()
-            ]
-            texts.append(
-                f'"name":{quote(title)},"cat":"{category}","args":{{{",".join(listed)}'.encode()
-            )
+            listed = ""
+            for key, value in arguments.items():
+                listed += f',"{key}":{quote(value) if isinstance(value, str) else "true"}'
+            texts.append(f'"name":{quote(title)},"cat":"{category}","args":{{{listed[1:]}'.encode())
         return texts
 
     def _arrow_titles(self, labels: list[Label]) -> list[bytes]:

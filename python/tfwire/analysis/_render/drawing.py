@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, count, islice
+from operator import length_hint
 from typing import TYPE_CHECKING, ClassVar
 
 from tfwire._backend import primitives
@@ -35,12 +36,8 @@ class Board(NamedTuple):
     turn: int | None = None
 
 
-class Look(NamedTuple):
-    """What a viewer shows for a label."""
-
-    title: str
-    category: str
-    arguments: dict[str, str | bool]
+# What a viewer shows for a label: its title, its category and its arguments.
+Look = tuple[str, str, dict[str, str | bool]]
 
 
 class Drawing(ABC):
@@ -91,14 +88,14 @@ class Drawing(ABC):
                 k: text for k, text in facts.items() if text is not None
             }
             found |= {"duplicate": True} if label.is_duplicate else {}
-            return Look(label.node_name, label.plain_kind, found)
+            return label.node_name, label.plain_kind, found
         name, op, details = label.name, label.op_type, label.details
         found = {"name": name, "op": op or "unknown"}
         for at, each in enumerate(label.inputs):
             found[f"input{at}"] = each
         if details:
             found["label"] = details
-        return Look(op or name, label.plain_kind, found)
+        return op or name, label.plain_kind, found
 
     def _pid(self, process: str) -> int:
         if process not in self._pids:
@@ -124,12 +121,12 @@ class Drawing(ABC):
             boards, key=lambda id: (boards[id].process, boards[id].line or "", boards[id].thread)
         )
         numbers, canvas = {id: self._numbered(boards[id]) for id in order}, self._canvas
-        threads = default_threads() if len(rows) > _UNTHREADED else 1
+        threads, is_long = default_threads(), len(rows) > _UNTHREADED
         # A huge step must never need room for its rows and its labels' texts at once.
         texts, lanes = both(
             lambda: list(self._texts(_EARLY)),
             lambda: canvas.lay_out(rows, numbers, has_arrows),
-            threads,
+            threads if is_long or length_hint(self._undescribed) > _PRINTED else 1,
         )
         if lanes:
             known, places = list(self._boards), []
@@ -144,7 +141,9 @@ class Drawing(ABC):
             canvas.describe(*own)
 
         printed = (canvas.print(at, at + _PRINTED) for at in range(0, len(canvas), _PRINTED))
-        for text in prefetched(filter(None, printed), ahead=3) if threads > 1 else printed:
+        for text in (
+            prefetched(filter(None, printed), ahead=3) if is_long and threads > 1 else printed
+        ):
             self._emit(text)
 
     def add_levels(self, process: str, allocator: str, times: bytes, levels: bytes) -> None:

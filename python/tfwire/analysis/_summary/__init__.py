@@ -7,6 +7,7 @@ from typing import Unpack, get_args
 from tfwire._containers.options import one_of
 from tfwire._schema.rows import KINDS
 from tfwire._sources.kinds import SourceLike
+from tfwire._threads import meanwhile
 from tfwire.analysis._model.facts import functions_of, notes_of
 from tfwire.analysis._model.model import Model, Wants
 from tfwire.analysis._model.numbers import mean, median, picked, quantile, summed, tidy
@@ -45,14 +46,16 @@ def summarize(model: Model, by: Grouping, depth: int, top: int) -> Summary:
     from tfwire.analysis._summary.findings.diagnosis import Diagnosis, findings
 
     legend, totals, stragglers = model.legend, model.totals, Stragglers(model)
+    steps, threads = model.steps, model.threads_for(model.rows)
     firsts, _, (sums,) = legend.classes(totals.label, ("kind", "category"), totals.time)
     times = summed((KINDS[legend[id].kind] for id in firsts), sums)
     if (dispatch := times.pop("dispatch", None)) is not None:
         times["op"] = times.get("op", 0) + dispatch
-    steps, slow, loads = model.steps, stragglers.found(), device_loads(model)
-    entries, functions = Groups(model, by, depth).top(top), functions_of(steps)
-    series = [series_times(steps, each) for each in steps.series]
-    verdicts = Diagnosis(model, stragglers).verdicts()
+    # The core ranks the top entries without the GIL, while the rules run.
+    with meanwhile(lambda: Groups(model, by, depth).top(top), threads) as entries:
+        slow, loads, functions = stragglers.found(), device_loads(model), functions_of(steps)
+        series = [series_times(steps, each) for each in steps.series]
+        verdicts = Diagnosis(model, stragglers).verdicts()
     series = [
         own._replace(breakdown=verdict.breakdown, steady_breakdown=verdict.steady)
         for own, verdict in zip(series, verdicts, strict=True)
@@ -66,7 +69,7 @@ def summarize(model: Model, by: Grouping, depth: int, top: int) -> Summary:
         model.off_clock_rows,
         *slow,
         devices=loads,
-        top=entries,
+        top=entries.result(),
         period_ns=series[0].period_ns if series else _NO_PERIOD,
         series=series,
         findings=findings(verdicts),
