@@ -73,18 +73,20 @@ def main() -> None:
     variant, logdir = bench.parse_args("base", "wide", "scans", "turned", "ramp", "board", "fine")
     trainer = Trainer(40 if variant == "wide" else 32, pooled=variant != "fine")
     batches, watch = iter(make_dataset(variant)), bench.Stopwatch(logdir)
-    with tempfile.TemporaryDirectory() as folder:
-        with tf.summary.create_file_writer(folder).as_default():
-            for step in range(bench.WARMUP + bench.STEPS):
-                if step == bench.WARMUP:
-                    tf.profiler.experimental.start(logdir)
-                    watch.start()
-                weight = min(1.0, (step + 1) / 100) if variant == "ramp" else 1.0
-                loss = trainer.train_step(*next(batches), weight)
-                if variant == "board":
-                    trainer.log_distributions(step)
-            watch.stop()
-            tf.profiler.experimental.stop()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tf.summary.create_file_writer(folder).as_default(),
+    ):
+        for step in range(bench.WARMUP + bench.STEPS):
+            if step == bench.WARMUP:
+                tf.profiler.experimental.start(logdir)
+                watch.start()
+            weight = min(1.0, (step + 1) / 100) if variant == "ramp" else 1.0
+            loss = trainer.train_step(*next(batches), weight)
+            if variant == "board":
+                trainer.log_distributions(step)
+        watch.stop()
+        tf.profiler.experimental.stop()
     watch.save()
     print(f"loss {loss:.4f}")
 

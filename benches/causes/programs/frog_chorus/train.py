@@ -76,10 +76,8 @@ def build_model(variant: str) -> keras.Model:
     x = keras.layers.Conv1D(width, 5, 2, "same", activation="relu", name="stem")(spectrum)
     for _ in range(2):
         x = keras.layers.Conv1D(width, 3, padding="same", activation="relu")(x)
-    if variant == "flat":
-        x = keras.layers.Flatten()(x)
-    else:
-        x = keras.layers.GlobalAveragePooling1D()(x)
+    collapse = keras.layers.Flatten if variant == "flat" else keras.layers.GlobalAveragePooling1D
+    x = collapse()(x)
     x = keras.layers.Dense(1024, "relu", name="summary")(x)
     model = keras.Model(spectrum, keras.layers.Dense(SPECIES, "softmax")(x))
     model.compile("adam", "sparse_categorical_crossentropy", run_eagerly=variant == "inspect")
