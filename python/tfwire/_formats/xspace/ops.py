@@ -56,6 +56,7 @@ def what_ran(opcode: str, name: str) -> str:
     return light[1].removesuffix("_fusion") if light else ""
 
 
+@lru_cache(1 << 12)
 def is_collective(opcode: str) -> bool:
     """Whether what ran exchanges data between devices."""
     return bool(_COLLECTIVE.match(opcode))

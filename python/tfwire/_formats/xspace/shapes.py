@@ -42,9 +42,15 @@ class Shape:
         self.category: str | None = None
         # For work, its module's name and HLO.
         self.home: tuple[str | None, Program | None] = None, None
-        # A TensorFlow op is `name:Type`. This is empty for any other name.
+        # A TensorFlow op is `name:Type`, on the host. This is empty for any other event.
         node, _, after = name.partition(":")
-        is_op = after and _is_op_type(after) and " " not in node and node.isprintable()
+        is_op = (
+            self.is_on_host
+            and after
+            and _is_op_type(after)
+            and " " not in node
+            and node.isprintable()
+        )
         self.op_type = after if is_op else ""
 
     @property
