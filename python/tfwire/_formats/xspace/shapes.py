@@ -286,7 +286,7 @@ def classify(rows: Sequence[ShapeRow], expects_gpu: bool) -> tuple[list[Shape], 
         shape.line = Line.STREAM if is_work else Line.UNCOUNTED
     setting, ops = Setting(shapes, expects_gpu), dict[tuple[int, str], Shape]()
     for shape in shapes:
-        if shape.op_type and shape.is_on_host and not shape.stats and setting.op_type(shape):
+        if shape.op_type and not shape.stats and setting.op_type(shape):
             # Such ops are most of a large TensorFlow profile's shapes, and differ only by type.
             like = ops.setdefault((shape.line, shape.op_type), shape)
             if like is not shape:
