@@ -1,5 +1,6 @@
 """The same steps give the same answer by every route."""
 
+import gc
 import json
 import os
 import pickle
@@ -142,6 +143,22 @@ def test_a_file_of_several_profiles_and_traces(tmp_path):
     )
     assert found.rows == 2 * once.rows + analysis.summary(files.CLUSTER).rows
     assert found.series[0].breakdown == once.series[0].breakdown
+
+
+def test_a_profile_is_freed_without_a_collection():
+    """The command seldom collects, so a cycle would keep every host's profile."""
+
+    def shapes():
+        return sum(type(each).__name__ == "Shape" for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = shapes()
+        analysis.efficiency(SLOW_LOADER)
+        assert shapes() <= before
+    finally:
+        gc.enable()
 
 
 def test_a_damaged_note_is_damage():

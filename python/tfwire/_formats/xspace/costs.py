@@ -72,15 +72,19 @@ class Ops:
         for module in self._modules:
             self._places[module] = counts[module[0]]
             counts[module[0]] += 1
-        self._runs = cache(self._computation_runs)
+        # A cached method would make a cycle, which would keep the whole profile until a collection.
+        self._runs: dict[tuple[str | None, Program, int], int] = {}
 
     def _count(self, op: Op) -> int:
         return sum(self._evidence.variants[at][4] for at in self.variants.get(op, ()))
 
     def _computation_runs(self, module: str | None, program: Program, id: int) -> int:
         """A fusion has one kernel in each run."""
-        fusions = (own for own in program.body(id) if own.opcode == "fusion")
-        return max((self._count((module, program, own.name)) for own in fusions), default=0)
+        if (key := (module, program, id)) not in self._runs:
+            fusions = (own.name for own in program.body(id) if own.opcode == "fusion")
+            counts = (self._count((module, program, name)) for name in fusions)
+            self._runs[key] = max(counts, default=0)
+        return self._runs[key]
 
     def _shares(self, op: Op, own: Instruction | None) -> dict[str, float]:
         """One kernel stands for each run. Some may be missing, so it is the most complete."""
@@ -91,7 +95,9 @@ class Ops:
         if len(counts) == 1 and (not own or own.opcode != "custom-call"):
             return dict.fromkeys(counts, 1)
         module, program, _ = op
-        runs = self._runs(module, program, program.home_of(own)) if program and own else 0
+        runs = (
+            self._computation_runs(module, program, program.home_of(own)) if program and own else 0
+        )
         if len(counts) > 1:
             least = max(runs, min(counts.values()))
             name = max(counts, key=lambda n: (counts[n] < _SEVERAL * least, counts[n], n))
