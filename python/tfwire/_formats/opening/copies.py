@@ -10,7 +10,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import groupby, islice
 
 from tfwire._backend import primitives
@@ -89,9 +89,10 @@ class _Folder:
 
     def _is_copied_profile(self, file: int, block: Block) -> bool:
         own = field_digests(block, validates=False)
+        sound = cache(partial(field_digests, block, validates=True))
         for other, fields in self._profiles:
             is_near = other != file and len(own - fields) < min(len(own), 2)
-            if is_near and (own <= fields or field_digests(block, validates=True) <= fields):
+            if is_near and (own <= fields or sound() <= fields):
                 return True
         if own and not ends_with_its_host(block) and any(own < f for f in self._all_profiles):
             return True
