@@ -47,15 +47,17 @@ class Text:
 
     def say(self, text: str = "", indent: str = "") -> None:
         """A paragraph."""
-        line = indent + inert(text)
-        if len(line) <= WIDTH and text == text.strip() and text.isprintable():
-            return self._lines.append(line if text else "")
+        safe = inert(text)
+        if len(indent + safe) <= WIDTH and text == text.strip() and text.isprintable():
+            self._lines.append(safe and indent + safe)
+            return
+        # Importing this takes a hundredth of a short command's time.
         from textwrap import TextWrapper
 
         wrapper = TextWrapper(
             WIDTH, indent, indent, break_on_hyphens=False, break_long_words=self._fits
         )
-        self._lines.append(wrapper.fill(inert(text)))
+        self._lines.append(wrapper.fill(safe))
 
     def notes(self, texts: Iterable[str]) -> None:
         """Each is a paragraph."""

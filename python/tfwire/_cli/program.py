@@ -24,9 +24,13 @@ _ANALYSES = (
 
 
 def _begin_reading(command: str = "", *arguments: str) -> None:
-    """Unless `--max-record-bytes` or `--message`, however they are shortened, may forbid that."""
+    """Unless `--max-record-bytes` or `--message`, however they are shortened, may forbid that.
+
+    With `--step-function` the events are read in another way, so this would be wasted.
+    """
+    options = ("--m", "--step-f")
     sources = [each for each in arguments if not each.startswith("-")]
-    if command in _ANALYSES and sources and not any(each.startswith("--m") for each in arguments):
+    if command in _ANALYSES and sources and not any(each.startswith(options) for each in arguments):
         head_start.begin(sources[0])
 
 

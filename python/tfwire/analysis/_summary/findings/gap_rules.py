@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 from tfwire._engine.recording import Frame
 from tfwire._schema.rows import Role
@@ -37,7 +36,6 @@ SORTS: dict[Sort, tuple[PartName, float]] = {
 # Collecting and writing a trace delays the next step by up to about this much.
 _TRACING_NS, _TRACING_ROW_NS = 2e6, 1e4
 _MANY_OPS, _SMALL_OP_NS, _FEWEST_ITERATORS = 50, 50_000, 3
-_KEY = attrgetter("key")
 
 
 class Sizes(NamedTuple):
@@ -115,7 +113,7 @@ class GapRules:
         """The user's function that holds some cost, if the loop launches work outside it too."""
         own = profile.own(lambda frame: frame.file)
         launches = (each for each in self.account.costs if each.why == "launch" and each.name)
-        is_apart = own and any(own.key not in map(_KEY, each.path) for each in launches)
+        is_apart = own and any(all(f.key != own.key for f in each.path) for each in launches)
         return own if is_apart else None
 
     def cost(self, cause: Cause) -> float:
